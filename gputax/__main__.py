@@ -1,0 +1,3 @@
+from gputax.cli import main
+
+raise SystemExit(main())

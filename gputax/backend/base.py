@@ -1,0 +1,150 @@
+"""The protocol of the passes, and the parts of it that need only an array module."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gputax.backend import memory
+from gputax.backend.metrics import Measure
+from gputax.backend.moments import Array, Assignment, Clusters, Form, Moments, Progress
+from gputax.backend.rules import Rule
+
+if TYPE_CHECKING:
+    from gputax.backend.table import Table
+
+DEADBAND = 4 * float(np.finfo(float).eps)  # a smaller relative move of a centre is rounding noise
+
+
+def slices(n: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def condensed_start(row: Any, n: int) -> Any:
+    """Pair (row, column), with row < column, lies at condensed_start(row, n) + column."""
+    return row * n - (row + 1) * (row + 2) // 2
+
+
+class Sweep(ABC):
+    """Repeated passes over one table under one rule. It may keep state from pass to pass."""
+
+    @abstractmethod
+    def moments(self, clusters: Clusters) -> Moments:
+        """Share each row among the clusters and sum. A sweep under the hard rule need not give the cost."""
+
+    @abstractmethod
+    def assign(self, clusters: Clusters, *, costs: bool = False, memberships: bool = False) -> Assignment:
+        """Label the rows. Only soft rules give the optional results."""
+
+    def advance(self, centres: np.ndarray, steps: int, threshold: float, spherical: bool) -> Progress:
+        """Move round clusters to their means, at least once and at most `steps` times.
+
+        No step follows one that left a cluster empty or shifted by `threshold` or less.
+        """
+        moments = self.moments(Clusters(centres))
+        moved = centres + moments.means()
+        if spherical:
+            lengths = np.linalg.norm(moved, axis=1, keepdims=True)
+            moved = np.divide(moved, lengths, out=centres.astype(float), where=lengths > 0)
+        moved = np.where(abs(moved - centres) <= DEADBAND * abs(moved), centres, moved.astype(centres.dtype))
+        gaps = np.subtract(moved, centres, dtype=float)
+        return Progress(moved, 1, float((gaps * gaps).sum()), moments.mass <= 0)
+
+
+class Backend(ABC):
+    """Rows and per-row results are arrays of `xp`; whatever is per cluster or per feature is NumPy."""
+
+    name: str
+    xp: Any
+    scratch: int  # elements of temporary arrays that one block of rows may use
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def take(self, array: Array, dtype: Any) -> Array:
+        """`array` as the passes need it (here, aligned, C-contiguous), copied only if it must be."""
+
+    @abstractmethod
+    def extent(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's least and greatest value. One of them is not finite if any value is not."""
+
+    @abstractmethod
+    def scatter(self, table: Table, form: Form, precise: bool = False) -> Moments:
+        """Moments of the whole table about its pivot. `precise` multiplies in float64."""
+
+    @abstractmethod
+    def pairwise(self, X: Array, Y: Array | None, measure: Measure, out: Array) -> None:
+        """Fill the contiguous `out` with distances; condensed ones within X if Y is None."""
+
+    @abstractmethod
+    def smallest(self, distances: Array, k: int) -> Array:
+        """The columns of each row's k least values, ascending; of equal values the first."""
+
+    @abstractmethod
+    def hard_sweep(self, table: Table, k: int) -> Sweep:
+        """Each row belongs to its nearest centre alone."""
+
+    @abstractmethod
+    def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep: ...
+
+    def active(self) -> AbstractContextManager[Any]:
+        """The context in which the passes must run."""
+        return nullcontext()
+
+    def require(self, size: float, what: str) -> None:
+        """Raise MemoryError unless `size` more bytes fit."""
+        memory.require(size, what)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any, what: str) -> Array:
+        self.require(math.prod(shape) * np.dtype(dtype).itemsize, what)
+        return self.xp.empty(shape, dtype)
+
+    def for_blocks(self, work: Callable[[slice], None], n: int, width: int) -> None:
+        """Call `work` on blocks of the n rows, each of which takes `width` elements of scratch."""
+        for rows in slices(n, self.scratch // width):
+            work(rows)
+
+    def distances(self, X: Array, Y: Array, measure: Measure) -> Array:
+        out = self.empty((len(X), len(Y)), X.dtype, "The distance matrix")
+        self.pairwise(X, Y, measure, out)
+        return out
+
+    def nearest(self, X: Array, Y: Array | None, measure: Measure, k: int = 1) -> tuple[Array, Array]:
+        """Distances and int64 indices of each row's k nearest rows of Y, or of the rest of X.
+
+        The index that goes with an infinite distance means nothing.
+        """
+        xp, others = self.xp, X if Y is None else Y
+        found, indices = xp.empty((len(X), k), X.dtype), xp.empty((len(X), k), np.int64)
+
+        def search(rows: slice) -> None:
+            block = self.distances(X[rows], others, measure)
+            if Y is None:
+                block.reshape(-1)[rows.start :: len(X) + 1] = np.inf
+            indices[rows] = self.smallest(block, k)
+            found[rows] = xp.take_along_axis(block, indices[rows], axis=1)
+
+        self.for_blocks(search, len(X), len(others))
+        return found, indices
+
+    def project(self, values: Array, origin: np.ndarray, matrix: np.ndarray) -> Array:
+        """(values - origin) @ matrix. The part of `origin` that the dtype cannot hold is taken off last."""
+        rounded = origin.astype(values.dtype)
+        rest = (origin - rounded) @ matrix
+        centre, axes, offset = (self.take(array, values.dtype) for array in (rounded, matrix, rest))
+        out = self.empty((len(values), matrix.shape[1]), values.dtype, "The projection")
+
+        def fill(rows: slice) -> None:
+            block = out[rows]
+            self.xp.matmul(values[rows] - centre, axes, out=block)
+            block -= offset
+
+        self.for_blocks(fill, len(values), min(values.shape[1], self.scratch // 256))
+        return out

@@ -1,0 +1,5 @@
+from gputax.backend.cpu.plain import PlainBackend
+
+
+class CompiledBackend(PlainBackend):
+    pass

@@ -1,0 +1,133 @@
+"""The CPU backend that waits for no compiler: blocked NumPy, SciPy and BLAS under the thread pool."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gputax.backend.base import Backend, Sweep, condensed_start, slices
+from gputax.backend.cpu import pool
+from gputax.backend.cpu.plain_distances import block_distances
+from gputax.backend.cpu.plain_sweeps import PlainHardSweep, PlainSoftSweep
+from gputax.backend.inputs import as_host
+from gputax.backend.metrics import Measure
+from gputax.backend.moments import Array, Form, Moments
+from gputax.backend.rules import Rule
+
+if TYPE_CHECKING:
+    from gputax.backend.table import Table
+
+_LONG_ROW = 2048  # elements; NumPy's loops are slow along shorter rows
+
+
+def _folded(block: np.ndarray) -> np.ndarray:
+    """The same memory with several rows joined into one, as many as divide the block."""
+    n, d = block.shape
+    return block.reshape(-1, d * math.gcd(n, 1 << (_LONG_ROW // d).bit_length()))
+
+
+def _even_slices(n: int, size: int) -> list[slice]:
+    """Slices whose lengths fold well: a power of two, then a multiple of 256, then the rest."""
+    size = 1 << max(size, 1).bit_length() - 1
+    whole = n - n % 256 if n > _LONG_ROW else n
+    return slices(whole, size) + [slice(whole, n)] * (whole < n)
+
+
+class PlainBackend(Backend):
+    name = "numpy"
+    xp = np
+    scratch = 1 << 18
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array
+
+    def take(self, array: Array, dtype: Any) -> Array:
+        array = as_host(array)
+        if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+            return array
+        out = self.empty(array.shape, dtype, f"A {np.dtype(dtype)} copy of the data")
+        pool.run(
+            lambda rows: np.copyto(out[rows], array[rows]), slices(len(out), self.scratch // out[0].size)
+        )
+        return out
+
+    def for_blocks(self, work: Callable[[slice], None], n: int, width: int) -> None:
+        blocks = slices(n, self.scratch // width)
+        with pool.single_threaded_blas(len(blocks) > 1):
+            pool.run(work, blocks)
+
+    def extent(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        n, d = values.shape
+
+        def work(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            block = values[rows]
+            if len(block) < 256:
+                return block.min(axis=0), block.max(axis=0)
+            block = (
+                _folded(block)
+                if block.size > 16 * _LONG_ROW
+                else block.reshape(-1, d * math.gcd(len(block), 16))
+            )
+            return block.min(axis=0).reshape(-1, d).min(axis=0), block.max(axis=0).reshape(-1, d).max(axis=0)
+
+        parts = pool.in_order(work, _even_slices(n, 8 * self.scratch // d))
+        low, high = next(parts)
+        for lower, higher in parts:
+            low, high = np.minimum(low, lower), np.maximum(high, higher)
+        return low, high
+
+    def scatter(self, table: Table, form: Form, precise: bool = False) -> Moments:
+        (n, d), weights = table.values.shape, table.weights
+        dtype = np.dtype(float) if precise or n * d < self.scratch else table.dtype
+        pivots = np.tile(table.pivot.astype(dtype), min(n, 2 * _LONG_ROW // d + 1))
+
+        def work(rows: slice) -> Moments:
+            block = _folded(table.values[rows])
+            gaps = (block - pivots[: block.shape[1]]).reshape(-1, d)
+            shares = np.ones(len(gaps), dtype) if weights is None else weights[rows]
+            if form == Form.DIAGONAL:
+                sums = [shares @ gaps, shares @ np.square(gaps, out=gaps)]
+            else:
+                sums = [
+                    shares @ gaps,
+                    (gaps.T @ (gaps if weights is None else gaps * shares[:, None])).ravel(),
+                ]
+            return Moments(np.concatenate([[shares.sum(dtype=float)], *sums])[None], d)
+
+        size = max(self.scratch // d, 4 * d if form == Form.FULL else 1)
+        blocks = _even_slices(n, min(size, 1 << 14))
+        with pool.single_threaded_blas(len(blocks) > 2):
+            return pool.total(work, blocks)
+
+    def pairwise(self, X: Array, Y: Array | None, measure: Measure, out: Array) -> None:
+        n = len(X)
+
+        def fill(rows: slice) -> None:
+            if Y is not None:
+                out[rows] = block_distances(X[rows], Y, measure)
+                return
+            block = block_distances(X[rows], X[rows.start :], measure)
+            start = condensed_start(rows.start, n) + rows.start + 1
+            above = block[np.arange(block.shape[1]) > np.arange(len(block))[:, None]]
+            out[start : start + len(above)] = above
+
+        pool.run(
+            fill, slices(n, self.scratch // (max(2 * n, self.scratch // 64) if Y is None else 2 * len(Y)))
+        )
+
+    def smallest(self, distances: Array, k: int) -> Array:
+        if k == 1:
+            return distances.argmin(axis=1)[:, None]
+        last = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
+        rows, columns = np.nonzero(distances <= last)
+        order = np.lexsort((distances[rows, columns], rows))
+        return columns[order][np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(k)]
+
+    def hard_sweep(self, table: Table, k: int) -> Sweep:
+        return PlainHardSweep(table, k)
+
+    def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep:
+        return PlainSoftSweep(table, k, rule, form)

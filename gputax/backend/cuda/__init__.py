@@ -1,0 +1,1 @@
+"""The passes on CUDA: launch code here, kernels in `kernels/`."""

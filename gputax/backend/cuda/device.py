@@ -1,0 +1,2 @@
+def problem():
+    return "x"

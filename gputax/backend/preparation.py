@@ -1,0 +1,136 @@
+"""Changes of coordinates that reduce a metric to the Euclidean one."""
+
+import functools
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gputax.backend.base import Backend
+from gputax.backend.inputs import as_parameter
+from gputax.backend.moments import Array, Form
+from gputax.backend.table import Table
+
+
+def unit_rows(
+    backend: Backend, values: Array, centred: bool = False, weights: np.ndarray | None = None
+) -> tuple[Array, Array]:
+    """The rows scaled to length 1, and which of them have no direction (they become zeros)."""
+    xp = backend.xp
+    out = backend.empty(values.shape, values.dtype, "A normalised copy of the rows")
+    blank = xp.empty(len(values), bool)
+    shares = None if weights is None else xp.asarray(weights / weights.sum())
+
+    def fill(rows: slice) -> None:
+        block = values[rows].astype(np.float64)
+        if centred:
+            block -= block[:, :1].copy()  # a constant row becomes exactly zero
+            block -= (block.mean(axis=1) if shares is None else block @ shares)[:, None]
+        if shares is not None:
+            block *= xp.sqrt(shares)
+        if values.dtype == np.float64:  # its squares may overflow or vanish
+            peak = abs(block).max(axis=1, keepdims=True)
+            block /= peak + (peak == 0)
+        lengths = xp.sqrt((block * block).sum(axis=1))
+        blank[rows] = lengths == 0
+        out[rows] = block / (lengths + blank[rows])[:, None]
+
+    backend.for_blocks(fill, len(values), 2 * values.shape[1])
+    return out, blank
+
+
+def directions(tables: list[Table], centred: bool, weights: np.ndarray | None) -> list[Array]:
+    """Unit rows. Those with no direction get one of their own, at right angles to all others."""
+    backend = tables[0].backend
+    pairs = [unit_rows(backend, table.values, centred, weights) for table in tables]
+    if not any(blank.any() for _, blank in pairs):
+        return [rows for rows, _ in pairs]
+    return [
+        backend.xp.concatenate([rows, blank[:, None].astype(rows.dtype)], axis=1) for rows, blank in pairs
+    ]
+
+
+def _pooled_covariance(tables: list[Table], form: Form) -> np.ndarray:
+    """The sample covariance of all the rows together."""
+    n = sum(map(len, tables))
+    parts = [table.backend.scatter(table.squarable(), form, precise=True) for table in tables]
+    means = np.array([np.subtract(t.pivot, tables[0].pivot, dtype=float) for t in tables])
+    means += np.concatenate([part.means() for part in parts])
+    means -= np.average(means, axis=0, weights=[len(table) for table in tables])
+    square: Any = np.outer if form == Form.FULL else np.multiply
+    terms = [
+        len(t) * (p.covariances(form)[0] + square(m, m)) for t, p, m in zip(tables, parts, means, strict=True)
+    ]
+    return functools.reduce(operator.add, terms) / max(n - 1, 1)
+
+
+def inverse_or_zero(spread: np.ndarray) -> np.ndarray:
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+
+def standardized(tables: list[Table], V: Any) -> list[Array]:
+    """Columns divided by their standard deviations. A constant column counts for nothing."""
+    if V is None:
+        variances = _pooled_covariance(tables, Form.DIAGONAL)
+    elif ((variances := as_parameter(V, "V", (tables[0].d,))) <= 0).any():
+        raise ValueError("V must hold positive variances.")
+    backend = tables[0].backend
+    origin = backend.take(tables[0].pivot, np.float64)
+    scale = backend.take(inverse_or_zero(np.sqrt(variances)), np.float64)
+
+    def scaled(values: Array) -> Array:
+        out = backend.empty(values.shape, values.dtype, "A standardised copy of the rows")
+
+        def fill(rows: slice) -> None:
+            out[rows] = (values[rows] - origin) * scale
+
+        backend.for_blocks(fill, len(values), 2 * values.shape[1])
+        return out
+
+    return [scaled(table.values) for table in tables]
+
+
+def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The root of the diagonal, and the eigenpairs of the matrix scaled by it, so that units do not matter."""
+    scale = np.sqrt(abs(np.diag(matrix)))
+    inverse = 1 / np.where(scale > 0, scale, 1)
+    values, vectors = np.linalg.eigh(matrix * inverse * inverse[:, None])
+    return scale, values, vectors
+
+
+def _whitening(tables: list[Table]) -> np.ndarray:
+    """A root of the covariance's inverse, without the directions that hold only rounding noise."""
+    n, d = sum(map(len, tables)), tables[0].d
+    if n <= d:
+        raise ValueError(f"{n} rows are too few to estimate the covariance of {d} features: pass VI.")
+    tables[0].backend.require(40 * d * d, f"The covariance of {d:,} features")
+    deviations, values, vectors = _scaled_eigen(_pooled_covariance(tables, Form.FULL))
+    inverse = inverse_or_zero(deviations)
+    rounding = np.max([np.finfo(t.result_dtype).eps * np.maximum(-t.low, t.high) for t in tables], axis=0)
+    noise = np.clip((rounding * inverse) ** 2 @ vectors**2, 16 * d * np.finfo(float).eps * values[-1], 1e-3)
+    return inverse[:, None] * vectors * inverse_or_zero(np.sqrt(np.where(values > noise, values, 0)))
+
+
+def whitened(tables: list[Table], VI: Any) -> list[Array]:
+    if VI is None:
+        matrix = _whitening(tables)
+    else:
+        given = as_parameter(VI, "VI", (tables[0].d,) * 2)
+        scale, values, vectors = _scaled_eigen((given + given.T) / 2)
+        if values[0] < -1e-6 * abs(values[-1]):
+            raise ValueError("VI must be an inverse covariance matrix, but it has a negative eigenvalue.")
+        matrix = scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    backend, origin = tables[0].backend, tables[0].pivot.astype(float)
+    # Nearly dependent columns cancel in this product, so it is taken in float64.
+    return [backend.take(backend.project(t.in_float64().values, origin, matrix), t.dtype) for t in tables]
+
+
+def on_sphere(table: Table) -> tuple[Table, Array]:
+    """The table with unit rows, and which rows have no direction. Those get no weight."""
+    values, blank = unit_rows(table.backend, table.values)
+    table = table.with_values(values)
+    if blank.any():
+        kept = (~blank).astype(table.dtype)
+        table = replace(table, weights=kept if table.weights is None else kept * table.weights)
+    return table, blank

@@ -1,0 +1,71 @@
+"""How a row is shared among clusters, defined once for all backends.
+
+A row has an energy for each cluster: its squared distance, or its negative log density.
+
+    share, pull = pair(energy, least energy, m)          for each cluster
+    factor, cost = row(least energy, sum of shares, m)   once
+
+Its membership is share / (sum of shares), and its weight in the cluster's moments is pull * factor.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputax.backend.formula import Formula, trace
+from gputax.backend.metrics import Pair
+
+
+class Rule(NamedTuple):
+    pair: Callable[[Any, Any, Any], Pair]
+    row: Callable[[Any, Any, Any], Pair]
+    m: float = 1.0
+
+    def formulas(self) -> tuple[Formula, Formula]:
+        return _traced(self.pair), _traced(self.row)
+
+
+@cache
+def _traced(function: Callable[..., Pair]) -> Formula:
+    return trace(function, 3)
+
+
+def _closeness(energy: Any, least: Any) -> Any:
+    """least / energy, which lies in [0, 1] and so cannot overflow; 1 for a row on the centre."""
+    return np.where(energy <= least, 1, least / energy)
+
+
+def _fuzzy_pair(energy: Any, least: Any, m: Any) -> Pair:
+    closeness = _closeness(energy, least)
+    share = closeness ** (1 / (m - 1))
+    return share, share * closeness  # share^m
+
+
+def _fuzzy_row(least: Any, total: Any, m: Any) -> Pair:
+    factor = total**-m
+    return factor, least * total * factor  # the sum of u^m d^2
+
+
+def _square_pair(energy: Any, least: Any, m: Any) -> Pair:
+    share = _closeness(energy, least)
+    return share, share * share
+
+
+def _square_row(least: Any, total: Any, m: Any) -> Pair:
+    inverse = 1 / total
+    return inverse * inverse, least * inverse
+
+
+def _gaussian_pair(energy: Any, least: Any, m: Any) -> Pair:
+    share = np.exp(least - energy)
+    return share, share
+
+
+def fuzzy(m: float) -> Rule:
+    """The rule of fuzzy c-means, for m over 1. With m = 2 it needs no powers."""
+    return Rule(_square_pair, _square_row, m) if m == 2 else Rule(_fuzzy_pair, _fuzzy_row, m)
+
+
+GAUSSIAN = Rule(_gaussian_pair, lambda least, total, m: (1 / total, least - np.log(total)))

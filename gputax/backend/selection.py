@@ -1,0 +1,94 @@
+"""Chooses the backend. The choice depends on the job's shape alone, so the same call gives the same bits."""
+
+import os
+from functools import cache
+from types import ModuleType
+from typing import NamedTuple
+
+from gputax.backend.base import Backend
+from gputax.backend.cpu.plain import PlainBackend
+from gputax.backend.inputs import on_device
+from gputax.backend.moments import Array
+from gputax.checks import BACKENDS, NoGpuError, check_choice
+
+GPU_WORK = 1 << 33  # about a tenth of a second on the CPU
+_GPU_WORK_PER_NUMBER = 128  # with less, the copy to and from the card takes longer than the job
+_COMPILED_WORK = 1 << 26  # some tens of milliseconds in NumPy
+_SMALL_TABLE = 2048  # rows; fewer wait for a compiler only if NumPy would take seconds
+_TYPICAL_PASSES = 20
+PLAIN = PlainBackend()
+
+
+class Job(NamedTuple):
+    rows: int
+    work: int  # multiply-adds, roughly
+    numbers: int  # elements of input and output
+
+    @classmethod
+    def of_distances(cls, n: int, m: int, d: int, results: int) -> "Job":
+        return cls(n + m, n * m * (d + 8), (n + m) * d + results)
+
+    @classmethod
+    def of_clusters(cls, n: int, d: int, k: int, full: bool = False) -> "Job":
+        return cls(n, _TYPICAL_PASSES * n * k * (d * (d if full else 1) + 8), n * (d + 4))
+
+    @property
+    def repays_compiler(self) -> bool:
+        return self.work >= (_COMPILED_WORK if self.rows >= _SMALL_TABLE else 512 * _COMPILED_WORK)
+
+    @property
+    def repays_gpu(self) -> bool:
+        return self.work >= max(GPU_WORK, _GPU_WORK_PER_NUMBER * self.numbers)
+
+
+@cache
+def gpu_problem() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    try:
+        from gputax.backend.cuda import device
+    except ImportError as error:
+        missing = error.name == "cupy" and isinstance(error, ModuleNotFoundError)
+        return "CuPy is not installed" if missing else f"CuPy does not load ({' '.join(str(error).split())})"
+    return device.problem()
+
+
+def cuda() -> ModuleType:
+    """The module through which CuPy is reached."""
+    if problem := gpu_problem():
+        raise NoGpuError(
+            f"The CuPy backend cannot run: {problem}. It needs an NVIDIA GPU with its driver, and the extra "
+            """cuda12 or cuda13: in a clone of gputax, run pip install ".[cuda12]"."""
+        )
+    from gputax.backend.cuda import device
+
+    device.check_process()
+    return device
+
+
+def resolve(backend: str) -> str:
+    """Apply GPUTAX_BACKEND, which sets what "auto" means."""
+    if check_choice("backend", backend, BACKENDS) != "auto":
+        return backend
+    return check_choice("GPUTAX_BACKEND", os.environ.get("GPUTAX_BACKEND") or "auto", BACKENDS)
+
+
+def choose(backend: str, job: Job, *arrays: Array) -> Backend:
+    backend = resolve(backend)
+    resident = next((array for array in arrays if on_device(array)), None)
+    if backend == "auto":
+        backend = "cupy" if resident is not None or _gains_from_gpu(job) else "numpy"
+    if backend == "cupy":
+        cuda()
+        from gputax.backend.cuda.backend import CudaBackend
+
+        return CudaBackend(resident)
+    if not job.repays_compiler:
+        return PLAIN
+    from gputax.backend.cpu.compiled import CompiledBackend
+
+    return CompiledBackend()
+
+
+def _gains_from_gpu(job: Job) -> bool:
+    room = 12 * job.numbers  # float64, with half as much again for state
+    return job.repays_gpu and gpu_problem() is None and room < cuda().free_memory()

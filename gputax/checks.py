@@ -1,0 +1,36 @@
+"""Checks of scalar arguments. Each raises an error that names the argument."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+BACKENDS = ("auto", "numpy", "cupy")
+
+
+class NoGpuError(RuntimeError):
+    """The CuPy backend was asked for, but cannot run."""
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, least: float = 0) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least {least}; got {value!r}.")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def check_clusters(name: str, value: Any, rows: int) -> int:
+    if check_count(name, value) > rows:
+        raise ValueError(f"{name}={value} is more than the number of rows (n_samples={rows}).")
+    return int(value)

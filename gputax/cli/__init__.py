@@ -1,0 +1,35 @@
+"""The `gputax` command. A command's module is imported only when it runs, so that help is instant."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from gputax.checks import NoGpuError
+from gputax.cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = _show_warning
+            import_module(f"gputax.cli.{arguments.command}").run(arguments)
+    except (ValueError, OSError, MemoryError, NoGpuError) as error:
+        named = isinstance(error, OSError) and error.filename
+        _say(
+            "error", f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and named else error
+        )
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    _say("warning", message)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"gputax: {kind}: {' '.join(str(message).split()) or 'out of memory.'}", file=sys.stderr)

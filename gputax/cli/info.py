@@ -1,0 +1,29 @@
+"""`gputax info`"""
+
+import platform
+from argparse import Namespace
+from importlib.metadata import version
+
+import gputax
+from gputax.backend.cpu.pool import thread_count
+from gputax.backend.selection import cuda, gpu_problem, resolve
+
+
+def run(arguments: Namespace) -> None:
+    print(f"gputax {gputax.__version__} on Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn", "numba")))
+    print(f"CPU: {platform.machine()}, {thread_count()} threads")
+    problem = gpu_problem()
+    for line in [f"none, because {problem}"] if problem else cuda().describe():
+        print(f"GPU: {line}")
+    print(f"Backend: {_choice(resolve('auto'), problem)}")
+
+
+def _choice(setting: str, problem: str | None) -> str:
+    if setting == "cupy" and problem:
+        return f"none: GPUTAX_BACKEND asks for cupy, but {problem}"
+    if setting != "auto":
+        return f"{setting}, because GPUTAX_BACKEND says so"
+    if problem:
+        return f'"auto" picks numpy, because {problem}'
+    return '"auto" picks cupy for device arrays and for jobs that repay the copy to the card, and numpy for the rest'

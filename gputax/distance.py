@@ -1,0 +1,159 @@
+"""Distance matrices and nearest neighbours, with SciPy's metrics and arguments.
+
+Metrics: euclidean, sqeuclidean, seuclidean, mahalanobis, cityblock (or manhattan), chebyshev, minkowski,
+cosine, correlation, canberra, braycurtis, hamming, jaccard and dice.
+
+Options, as in SciPy: `p` for minkowski; the variances `V` for seuclidean and the inverse covariance `VI`
+for mahalanobis, both estimated once from all the rows if not given; feature weights `w` for the others.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gputax.backend import memory
+from gputax.backend.inputs import as_array, as_host, as_matrix, on_device, working_dtype
+from gputax.backend.moments import Array
+from gputax.backend.pairs import Pairs
+from gputax.backend.selection import Job, choose, cuda
+from gputax.checks import check_count, check_number
+
+__all__ = ["cdist", "nearest", "pdist"]
+
+
+def cdist(
+    X: Any, Y: Any, metric: str = "euclidean", *, out: Any = None, backend: str = "auto", **options: Any
+) -> Array:
+    """Distances from each row of X to each row of Y.
+
+    Parameters
+    ----------
+    X, Y : arrays of shape (n, d) and (m, d)
+    metric : str
+    out : C-contiguous float32 or float64 array of shape (n, m), optional
+        Where the result goes; a memmap will do.
+    backend : {"auto", "numpy", "cupy"}
+    **options
+        The metric's `p`, `w`, `V` or `VI`.
+
+    Returns
+    -------
+    array of shape (n, m)
+    """
+    X, Y = as_matrix(X), as_matrix(Y, "Y")
+    return _matrix(X, Y, (len(X), len(Y)), metric, out, backend, options)
+
+
+def pdist(
+    X: Any, metric: str = "euclidean", *, out: Any = None, backend: str = "auto", **options: Any
+) -> Array:
+    """Distances between the rows of X, in SciPy's condensed order: n (n - 1) / 2 values.
+
+    The arguments are those of `cdist`.
+    """
+    X = as_matrix(X)
+    return _matrix(X, None, (math.comb(len(X), 2),), metric, out, backend, options)
+
+
+def nearest(
+    X: Any,
+    Y: Any = None,
+    k: int = 1,
+    metric: str = "euclidean",
+    max_distance: float | None = None,
+    *,
+    backend: str = "auto",
+    **options: Any,
+) -> tuple[Array, Array]:
+    """The k nearest rows of Y to each row of X. The search is exact and stores no distance matrix.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+    Y : array of shape (m, d), optional
+        By default the other rows of X: a row is not its own neighbour.
+    k : int
+    metric, backend, **options
+        As for `cdist`.
+    max_distance : float, optional
+        Rows farther than this are no neighbours.
+
+    Returns
+    -------
+    distances, indices : arrays of shape (n, k)
+        Nearest first; of equally near rows, the lowest index first. Where nothing is near enough the
+        distance is infinite and the index is -1.
+    """
+    X, Y = as_matrix(X), None if Y is None else as_matrix(Y, "Y")
+    offered = len(X) - 1 if Y is None else len(Y)
+    if (k := check_count("k", k)) > offered:
+        raise ValueError(
+            f"k={k} neighbours were asked for, but there are only {offered} rows to choose from."
+        )
+    reach = math.inf if max_distance in (None, math.inf) else check_number("max_distance", max_distance)
+    job = Job.of_distances(len(X), offered, X.shape[1], 3 * len(X) * k)
+    with _opened(X, Y, metric, options, backend, job) as pairs:
+        chosen = pairs.source.backend
+        chosen.require(len(X) * k * (pairs.X.itemsize + 10), f"The table of {len(X):,} x {k:,} neighbours")
+        distances, indices = chosen.nearest(pairs.X, pairs.Y, pairs.measure, k)
+        pairs.unscale(distances)
+        missing = distances > min(reach, float(np.finfo(distances.dtype).max))
+        chosen.xp.copyto(distances, np.inf, where=missing)
+        chosen.xp.copyto(indices, -1, where=missing)
+        return pairs.source.deliver(distances), pairs.source.deliver(indices)
+
+
+@contextmanager
+def _opened(
+    X: Array, Y: Array, metric: str, options: dict[str, Any], backend: str, job: Job
+) -> Iterator[Pairs]:
+    if Y is not None and X.shape[1] != Y.shape[1]:
+        raise ValueError(
+            f"X has {X.shape[1]} columns but Y has {Y.shape[1]}; they must have the same number."
+        )
+    chosen = choose(backend, job, X, Y)
+    with chosen.active():
+        yield Pairs.of(chosen, X, Y, metric, options)
+
+
+def _matrix(
+    X: Array, Y: Array, shape: tuple[int, ...], metric: str, out: Any, backend: str, options: dict[str, Any]
+) -> Array:
+    inputs, size = [X] if Y is None else [X, Y], math.prod(shape)
+    what = f"The distance matrix of {len(X):,} x {len(inputs[-1]):,} rows"
+    target = None if out is None else _checked_out(out, shape, inputs)
+    if out is None and not any(map(on_device, inputs)):
+        memory.require(size * max(working_dtype(array).itemsize for array in inputs), what)
+    job = Job.of_distances(len(X), len(X) // 2 if Y is None else len(Y), X.shape[1], size)
+    with _opened(X, Y, metric, options, backend, job) as pairs:
+        chosen, dtype = pairs.source.backend, pairs.X.dtype
+        direct = isinstance(target, chosen.xp.ndarray) and target.dtype == dtype
+        result = target if direct else chosen.empty(shape, dtype, what)
+        if size:
+            chosen.pairwise(pairs.X, pairs.Y, pairs.measure, result)
+        pairs.unscale(result)
+        if target is None:
+            return pairs.source.deliver(result)
+        if not direct:
+            target[...] = cuda().place(result, target.device) if on_device(target) else as_host(result)
+        return out
+
+
+def _checked_out(out: Any, shape: tuple[int, ...], inputs: list[Array]) -> Array:
+    if not (isinstance(out, np.ndarray) or on_device(out)):
+        raise TypeError(f"out must be a NumPy or a device array, not {type(out).__name__}.")
+    target = as_array(out, "out")
+    if target.shape != shape or target.dtype not in (np.float32, np.float64) or not target.flags.c_contiguous:
+        raise ValueError(
+            f"out must be a C-contiguous float32 or float64 array of shape {shape}; "
+            f"got {target.dtype} of shape {target.shape}."
+        )
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError("out is read-only.")
+    xp = cuda().xp if on_device(target) else np
+    if any(isinstance(array, xp.ndarray) and xp.may_share_memory(array, target) for array in inputs):
+        raise ValueError("out overlaps the input.")
+    return target

@@ -1,0 +1,65 @@
+"""What every estimator shares: reading its input, its random numbers and its progress bar."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gputax.backend.inputs import as_matrix
+from gputax.backend.moments import Array
+
+Tick = Callable[[int], Any]  # told how many iterations have just ended
+
+
+class Estimator(BaseEstimator):
+    backend: str
+    verbose: bool | int
+
+    def _read_to_fit(self, X: Any) -> Array:
+        array = as_matrix(X)
+        validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True)
+        return array
+
+    def _read_to_apply(self, X: Any) -> Array:
+        check_is_fitted(self)
+        array = as_matrix(X)
+        validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True, reset=False)
+        return array
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "backend_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @contextmanager
+    def _progress(self) -> Iterator[Tick]:
+        if not self.verbose:
+            yield lambda steps: None
+            return
+        from tqdm.auto import tqdm
+
+        with tqdm(desc=type(self).__name__, unit=" iterations") as bar:
+            yield bar.update
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=3)
+
+    def _warn_unconverged(self, max_iter: int) -> None:
+        self._warn(f"stopped at max_iter={max_iter} before it converged. Raise max_iter or tol.")
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """Random numbers are always drawn on the host, so a seed means the same on every backend."""
+    if isinstance(random_state, np.random.Generator | int | np.integer):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(1 << 31, size=4))

@@ -1,0 +1,46 @@
+"""Outputs are written whole or not at all, and never over an input."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def staged(targets: list[Path], inputs: Iterable[Path]) -> Iterator[list[Path]]:
+    """Yield a temporary file for each target. They take the targets' places if the block succeeds."""
+    sources = {_identity(path): path for path in inputs}
+    for target in targets:
+        if target.exists() and not target.is_file():
+            raise ValueError(f"The output {target} exists and is not a regular file.")
+        if target.exists() and _identity(target) in sources:
+            raise ValueError(f"The output {target} would overwrite the input {sources[_identity(target)]}.")
+    targets = [target.resolve() for target in targets]
+    drafts = [target.with_name(f".{secrets.token_hex(6)}.part") for target in targets]
+    with ExitStack() as undo:
+        for target, draft in zip(targets, drafts, strict=True):
+            try:
+                for folder in reversed([folder for folder in target.parents if not folder.exists()]):
+                    folder.mkdir()
+                    undo.callback(_remove_if_empty, folder)
+                draft.touch()
+            except OSError as error:
+                raise OSError(f"Cannot write {target}: {error.strerror}.") from None
+            undo.callback(draft.unlink, missing_ok=True)
+        yield drafts
+        for target, draft in zip(targets, drafts, strict=True):
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            os.replace(draft, target)
+        undo.pop_all()
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,1 @@
+"""Partitions by prototypes and mixtures."""

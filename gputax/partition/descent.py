@@ -1,0 +1,70 @@
+"""The iteration of k-means and fuzzy c-means: share the rows, move the centres, repeat."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gputax.backend.base import Sweep
+from gputax.backend.moments import Array, Clusters, Form
+from gputax.backend.rules import fuzzy
+from gputax.backend.table import Table
+from gputax.estimator import Tick
+from gputax.partition.seeding import reseed
+
+
+class Fit(NamedTuple):
+    centres: np.ndarray
+    labels: Array
+    cost: float
+    n_iter: int
+    converged: bool
+    too_few_rows: bool  # there are fewer distinct rows than centres
+
+
+def sweep_for(table: Table, k: int, m: float) -> Sweep:
+    if m == 1:
+        return table.backend.hard_sweep(table, k)
+    return table.backend.soft_sweep(table, k, fuzzy(m), Form.ROUND)
+
+
+@dataclass(frozen=True)
+class Descent:
+    max_iter: int
+    tol: float
+    tick: Tick
+    spherical: bool = False  # centres are kept at length 1
+
+    def run(self, table: Table, centres: np.ndarray, m: float = 1) -> Fit:
+        """Iterate from `centres`, with fuzziness m."""
+        k, centres = len(centres), centres.astype(table.dtype)
+        sweep = sweep_for(table, k, m)
+        threshold, n_iter, enough = self._threshold(table, np.inf), 0, True
+        while True:
+            centres, steps, shift, empty = sweep.advance(
+                centres, self.max_iter - n_iter, threshold, self.spherical
+            )
+            n_iter += steps
+            self.tick(steps)
+            if enough and empty.any():
+                (centres, enough), shift = reseed(table, centres, empty), np.inf
+            if shift > threshold and n_iter < self.max_iter:
+                continue
+            # Rows are labelled by the centres as the caller gets them, so that `predict` agrees.
+            result = centres.astype(table.result_dtype)
+            labels, cost, *_ = sweep.assign(Clusters(result.astype(table.dtype)))
+            # The fuzzy cost times k^(m - 1) is a mean of the squared distances.
+            threshold = self._threshold(table, cost * k ** (m - 1) / table.mass / table.d)
+            if shift <= threshold or n_iter == self.max_iter:
+                return Fit(result, labels, cost, n_iter, shift <= threshold, not enough)
+
+    def _threshold(self, table: Table, within: float) -> float:
+        """tol x the mean variance, unless far clusters or outliers swell that; never below rounding noise."""
+        variance = float(table.variance.mean())
+        noise = (16 * float(np.finfo(table.dtype).eps)) ** 2 * table.d * min(variance, within)
+        return max(self.tol * min(variance, 100 * within), noise)
+
+
+def is_better(cost: float, best: float) -> bool:
+    """A gain within rounding does not count, so that every backend keeps the same start."""
+    return cost < best * (1 - 1e-6)

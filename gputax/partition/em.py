@@ -1,0 +1,77 @@
+"""Expectation-maximisation for Gaussian mixtures."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gputax.backend.base import Sweep
+from gputax.backend.moments import Form
+from gputax.backend.rules import GAUSSIAN
+from gputax.backend.table import Table
+from gputax.estimator import Tick
+from gputax.partition.gaussians import FORMS, Gaussians, Maximisation
+from gputax.partition.seeding import reseed
+
+_DEAD = 1e-8  # of an average row's weight
+_REVIVALS = 3
+
+
+class Climb(NamedTuple):
+    model: Gaussians
+    likelihoods: list[float]  # the mean log-likelihood before each M-step
+    converged: bool
+    too_few_rows: bool
+
+
+def sweep_for(table: Table, model: Gaussians) -> Sweep:
+    return table.backend.soft_sweep(table, len(model.means), GAUSSIAN, Form(model.covariances.ndim - 1))
+
+
+@dataclass(frozen=True)
+class EM:
+    maximise: Maximisation
+    max_iter: int
+    tol: float
+    tick: Tick
+
+    def around(self, table: Table, centres: np.ndarray) -> Gaussians:
+        """The mixture in which each centre has the rows nearest to it."""
+        k, d = centres.shape
+        variance = 1e-12 * table.variance.mean() or 1.0  # so narrow that each row goes to one component
+        shape = np.eye(d) if FORMS[self.maximise.kind] == Form.FULL else np.ones(d)
+        narrow = Gaussians(
+            np.full(k, 1 / k), centres.astype(float), np.repeat(variance * shape[None], k, axis=0)
+        )
+        table = narrow.holding(table)
+        clusters, _ = narrow.clusters(table.dtype)
+        return self.maximise(sweep_for(table, narrow).moments(clusters), clusters.centres)
+
+    def run(self, table: Table, model: Gaussians, previous: float = -np.inf) -> Climb:
+        table = model.holding(table)
+        sweep, revivals, enough = sweep_for(table, model), 0, True
+        likelihoods: list[float] = []
+        while len(likelihoods) < self.max_iter:
+            clusters, constant = model.clusters(table.dtype)
+            moments = sweep.moments(clusters)
+            model = self.maximise(moments, clusters.centres)
+            likelihoods.append(-moments.cost / table.mass - constant)
+            self.tick(1)
+            dead = model.weights * len(table) < _DEAD
+            if dead.any() and enough and revivals < _REVIVALS:
+                model, enough = _revived(table, model, dead)
+                revivals, previous = revivals + 1, -np.inf
+            elif abs(likelihoods[-1] - previous) < self.tol:
+                return Climb(model, likelihoods, True, not enough)
+            else:
+                previous = likelihoods[-1]
+        return Climb(model, likelihoods, False, not enough)
+
+
+def _revived(table: Table, model: Gaussians, dead: np.ndarray) -> tuple[Gaussians, bool]:
+    """Components with no rows start again on far rows, with an average weight and covariance."""
+    centres, enough = reseed(table, model.means.astype(table.dtype), dead)
+    means, covariances = model.means.copy(), model.covariances.copy()
+    means[dead], covariances[dead] = centres[dead], np.tensordot(model.weights, model.covariances, 1)
+    weights = np.where(dead, 1 / len(dead), model.weights)
+    return Gaussians(weights / weights.sum(), means, covariances), enough

@@ -1,0 +1,262 @@
+"""The Gaussian mixture estimator."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gputax.backend import memory
+from gputax.backend.inputs import as_parameter
+from gputax.backend.moments import Array, Assignment, Form
+from gputax.backend.selection import Job
+from gputax.backend.table import Table, open_table
+from gputax.checks import check_choice, check_clusters, check_count, check_number
+from gputax.estimator import Estimator, generator
+from gputax.partition import seeding
+from gputax.partition.descent import Descent
+from gputax.partition.em import EM, Climb, sweep_for
+from gputax.partition.gaussians import FORMS, Gaussians, Maximisation, compacted, expanded, variance_floor
+
+_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A mixture of Gaussians fitted by EM, with scikit-learn's arguments and attributes.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    tol : float
+        Stop when the mean log-likelihood changes by less.
+    reg_covar : float or "auto"
+        A number is added to every variance. "auto" instead keeps each covariance above a floor that
+        follows each feature's scale and rounding step, and leaves wider covariances as they are.
+    max_iter, n_init : int
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}
+        Where the first centres come from; both random choices draw rows. Each centre starts with the
+        rows nearest to it.
+    weights_init, means_init, precisions_init : arrays, optional
+    warm_start : bool
+        Go on from the last fit.
+    random_state, verbose, backend
+        As for `KMeans`.
+    verbose_interval
+        Accepted as in scikit-learn; the progress bar paces itself.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_
+    converged_, n_iter_, lower_bound_, lower_bounds_, labels_, backend_
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float | str = "auto",
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: bool = False,
+        verbose_interval: int = 10,
+        backend: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        resumed = self.warm_start and self.__sklearn_is_fitted__()
+        array = self._read_to_apply(X) if resumed else self._read_to_fit(X)
+        k = check_clusters("n_components", self.n_components, len(array))
+        max_iter, tol = check_count("max_iter", self.max_iter, 0), check_number("tol", self.tol)
+        with self._opened(array, k, sample_weight) as table, self._progress() as tick:
+            em = EM(self._maximisation(table := table.squarable()), max_iter, tol, tick)
+            best = em.run(table, self._model, self.lower_bound_) if resumed else self._best(em, table, k)
+            self._keep(table, best)
+        if best.too_few_rows:
+            self._warn(f"found fewer distinct rows than n_components={k}, so some components coincide.")
+        if max_iter and not best.converged:
+            self._warn_unconverged(max_iter)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Array:
+        """The component of greatest posterior probability."""
+        return self._apply(X).labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Posterior probabilities, n x k."""
+        return self._apply(X, memberships=True).memberships
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density at each row."""
+        costs = self._apply(X, costs=True).costs
+        costs *= -1
+        return costs
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density."""
+        likelihood, n = self._likelihood(X, sample_weight)
+        return likelihood / n
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion; lower is better. Weights count as repeats of their rows."""
+        likelihood, n = self._likelihood(X, sample_weight)
+        return self._n_parameters() * math.log(n) - 2 * likelihood
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion; lower is better."""
+        return -2 * self._likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Random rows from the mixture, and the component of each."""
+        check_is_fitted(self)
+        rng, (weights, means, covariances) = generator(self.random_state), self._model
+        memory.require(24 * check_count("n_samples", n_samples) * means.shape[1], "The sample")
+        counts = rng.multinomial(n_samples, weights)
+        parts = []
+        for count, mean, covariance in zip(counts, means, covariances, strict=True):
+            noise = rng.standard_normal((count, len(mean)))
+            full = covariance.ndim == 2
+            parts.append(
+                mean + (noise @ np.linalg.cholesky(covariance).T if full else noise * covariance**0.5)
+            )
+        return np.concatenate(parts, dtype=self.means_.dtype), np.repeat(np.arange(len(counts)), counts)
+
+    def _n_parameters(self) -> int:
+        k, d = self.means_.shape
+        matrix = d * (d + 1) // 2
+        return k - 1 + k * d + {"full": k * matrix, "tied": matrix, "diag": k * d, "spherical": k}[self._kind]
+
+    @property
+    def _kind(self) -> str:
+        return check_choice("covariance_type", self.covariance_type, FORMS)
+
+    @contextmanager
+    def _opened(self, array: Array, k: int, sample_weight: Any) -> Iterator[Table]:
+        (n, d), form = array.shape, FORMS[self._kind]
+        memory.require(128 * k * form.sums_per_cluster(d), f"A mixture of {k:,} components in {d:,} features")
+        with open_table(array, self.backend, Job.of_clusters(n, d, k, form == Form.FULL)) as table:
+            yield table.weighted(sample_weight)
+
+    def _maximisation(self, table: Table) -> Maximisation:
+        if self.reg_covar == "auto":
+            return Maximisation(self._kind, 0, variance_floor(table))
+        return Maximisation(self._kind, check_number('reg_covar, unless "auto",', self.reg_covar), None)
+
+    def _best(self, em: EM, table: Table, k: int) -> Climb:
+        rng, given = generator(self.random_state), self._given(k, table.d)
+        check_choice("init_params", self.init_params, _STARTS)
+        n_init = check_count("n_init", self.n_init)
+        best = self._climb(em, table, given, rng)
+        for _ in range(0 if "means" in given or not em.max_iter else n_init - 1):
+            climb = self._climb(em, table, given, rng)
+            best = climb if climb.likelihoods[-1] > best.likelihoods[-1] + 1e-6 else best
+        return best
+
+    def _climb(self, em: EM, table: Table, given: dict[str, np.ndarray], rng: np.random.Generator) -> Climb:
+        if len(given) == len(Gaussians._fields):
+            return em.run(table, Gaussians(**given))
+        if "means" in given:
+            return em.run(table, em.around(table, given["means"])._replace(**given))
+        seeder = seeding.random_rows if self.init_params.startswith("random") else seeding.plus_plus
+        centres = seeder(table, self.n_components, rng)
+        if self.init_params == "kmeans":
+            centres = Descent(300, 1e-4, em.tick).run(table, centres).centres
+        climb = em.run(table, em.around(table, centres)._replace(**given))
+        repeats = len(np.unique(centres, axis=0)) < len(centres)
+        return climb._replace(too_few_rows=climb.too_few_rows or repeats)
+
+    def _given(self, k: int, d: int) -> dict[str, np.ndarray]:
+        given = {}
+        if self.weights_init is not None:
+            weights = as_parameter(self.weights_init, "weights_init", (k,))
+            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
+                raise ValueError("weights_init must hold no negative weight, and sum to 1.")
+            given["weights"] = weights / weights.sum()
+        if self.means_init is not None:
+            given["means"] = as_parameter(self.means_init, "means_init", (k, d))
+        if self.precisions_init is not None:
+            shape = {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[self._kind]
+            precisions = as_parameter(self.precisions_init, "precisions_init", shape)
+            given["covariances"] = _inverted(expanded(precisions, self._kind, k, d))
+        return given
+
+    def _keep(self, table: Table, climb: Climb) -> None:
+        self._model: Gaussians = climb.model
+        weights, means, covariances = climb.model
+        factors = climb.model.whitening()
+        upper, precisions = (factors.mT, factors.mT @ factors) if factors.ndim == 3 else (factors, factors**2)
+        dtype = table.dtype if table.dtype == climb.model.holding(table).dtype else np.dtype(float)
+        self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
+        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
+            compacted(each, self._kind).astype(dtype, order="C") for each in (covariances, precisions, upper)
+        )
+        self.lower_bounds_, self.n_iter_, self.converged_ = (
+            climb.likelihoods,
+            len(climb.likelihoods),
+            climb.converged,
+        )
+        self.lower_bound_: float = climb.likelihoods[-1] if climb.likelihoods else -np.inf
+        self.labels_ = self._assign(table).labels
+        self.backend_ = table.backend.name
+
+    def _likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """The log-likelihood, and the number of rows that the weights stand for."""
+        with self._opened(self._read_to_apply(X), len(self.means_), sample_weight) as table:
+            return -self._assign(table).cost * table.weight_unit, table.mass * table.weight_unit
+
+    def _apply(self, X: Any, **wanted: bool) -> Assignment:
+        with self._opened(self._read_to_apply(X), len(self.means_), None) as table:
+            return self._assign(table, **wanted)
+
+    def _assign(self, table: Table, **wanted: bool) -> Assignment:
+        table = self._model.holding(table)
+        clusters, constant = self._model.clusters(table.dtype)
+        labels, cost, costs, memberships = sweep_for(table, self._model).assign(clusters, **wanted)
+        return Assignment(
+            table.deliver(labels),
+            cost + constant * table.mass,
+            None if costs is None else table.deliver(costs + constant),
+            None if memberships is None else table.deliver(memberships),
+        )
+
+
+def _inverted(precisions: np.ndarray) -> np.ndarray:
+    if precisions.ndim == 2:
+        if precisions.min() <= 0:
+            raise ValueError("precisions_init must be positive.")
+        return 1 / precisions
+    scale = np.sqrt(abs(np.diagonal(precisions, axis1=1, axis2=2)))
+    units = np.where(scale > 0, scale, 1)[:, :, None] * np.where(scale > 0, scale, 1)[:, None, :]
+    scaled = precisions / units
+    if not np.allclose(scaled, scaled.mT, atol=1e-4) or np.linalg.eigvalsh(scaled).min() <= 0:
+        raise ValueError("precisions_init must be symmetric and positive definite.")
+    return np.linalg.inv((scaled + scaled.mT) / 2) / units

@@ -1,0 +1,87 @@
+"""Starting centres: greedy k-means++ on a sample that keeps the rare clusters."""
+
+import math
+
+import numpy as np
+
+from gputax.backend.metrics import SQUARED
+from gputax.backend.moments import Array
+from gputax.backend.selection import PLAIN, Job
+from gputax.backend.table import Table
+from gputax.partition.sampling import sample_size, subsample
+
+_ROUNDS = 32  # with more centres than this, each round picks several
+_SCOUTS = 256  # centres that are enough to show which rows lie far from the bulk
+
+
+def plus_plus(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
+    """k rows of the table. They repeat only if it has too few distinct ones."""
+    pool = table
+    if len(table) > sample_size(k):
+        scouts = _grow(subsample(table, sample_size(k), rng), None, min(k, _SCOUTS), rng)
+        pool = subsample(table, sample_size(k), rng, _gaps(table, scouts))
+    return np.resize(_grow(pool, None, k, rng), (k, table.d))
+
+
+def random_rows(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
+    pool = subsample(table, sample_size(k), rng)
+    weights = _host_weights(pool)
+    count = min(k, int(np.count_nonzero(weights)))
+    return np.resize(pool.rows(rng.choice(len(pool), count, False, weights / weights.sum())), (k, table.d))
+
+
+def reseed(table: Table, centres: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Move the `lost` centres to rows far from the others. Also says whether there were enough such rows."""
+    rng, kept, count = np.random.default_rng(0), centres[~lost], int(lost.sum())
+    pool = subsample(table, sample_size(len(centres)), rng, _gaps(table, kept))
+    found = _grow(pool, kept, count, rng)
+    moved = centres.copy()
+    moved[lost] = np.resize(np.concatenate([found, kept]), (count, table.d))
+    return moved, len(found) == count
+
+
+def _gaps(table: Table, centres: np.ndarray) -> Array:
+    """Each row's squared distance to the nearest centre."""
+    backend = table.backend
+    return backend.nearest(table.values, backend.take(centres, table.dtype), SQUARED)[0][:, 0]
+
+
+def _host_weights(table: Table) -> np.ndarray:
+    return (
+        np.ones(len(table)) if table.weights is None else table.backend.to_host(table.weights).astype(float)
+    )
+
+
+def _draw(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    steps = np.cumsum(odds)
+    return np.searchsorted(steps, (1 - rng.random(count)) * steps[-1])
+
+
+def _grow(pool: Table, kept: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` distinct rows. Each is the best of a few drawn by weight x squared gap."""
+    trials, batch = 2 + int(math.log(count)), -(-count // _ROUNDS)
+    if not Job.of_distances(len(pool), count * trials, pool.d, 0).repays_compiler:
+        pool = pool.on(PLAIN)
+    backend, xp, weights = pool.backend, pool.backend.xp, _host_weights(pool)
+    shares = backend.take(weights, pool.dtype)
+    picked = list(_draw(weights, 1, rng)) if kept is None else []
+    gaps = _gaps(pool, pool.rows(np.array(picked)) if kept is None else kept)
+
+    while len(picked) < count and (odds := weights * (known := backend.to_host(gaps))).any():
+        size = min(batch, count - len(picked))
+        drawn = _draw(odds, size * trials, rng)
+        after = backend.distances(pool.values[xp.asarray(drawn)], pool.values, SQUARED)
+        xp.minimum(after, gaps, out=after)
+        costs = backend.to_host(after @ shares).reshape(size, trials)
+        best = _first_of_least(costs) + np.arange(size) * trials
+        if size > 1:  # a pick that an earlier one of its round serves better than any centre is dropped
+            among = backend.to_host(after[xp.asarray(best)[:, None], xp.asarray(drawn[best])])
+            best = best[~np.triu(among < known[drawn[best]], 1).any(axis=0)]
+        gaps = after[xp.asarray(best)].min(axis=0)
+        picked.extend(drawn[best])
+    return pool.rows(np.array(picked, int))
+
+
+def _first_of_least(costs: np.ndarray) -> np.ndarray:
+    """Costs that differ only by rounding count as equal, so that every backend picks alike."""
+    return (costs <= costs.min(axis=1, keepdims=True) * (1 + 1e-5)).argmax(axis=1)

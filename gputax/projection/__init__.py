@@ -1,0 +1,1 @@
+"""Projections onto fewer dimensions."""
