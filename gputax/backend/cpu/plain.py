@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,11 +74,8 @@ class PlainBackend(Backend):
             )
             return block.min(axis=0).reshape(-1, d).min(axis=0), block.max(axis=0).reshape(-1, d).max(axis=0)
 
-        parts = pool.in_order(work, _even_slices(n, 8 * self.scratch // d))
-        low, high = next(parts)
-        for lower, higher in parts:
-            low, high = np.minimum(low, lower), np.maximum(high, higher)
-        return low, high
+        lows, highs = zip(*pool.run(work, _even_slices(n, max(2 * self.scratch // d, 256))), strict=True)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     def scatter(self, table: Table, form: Form, precise: bool = False) -> Moments:
         (n, d), weights = table.values.shape, table.weights
@@ -100,7 +98,7 @@ class PlainBackend(Backend):
         size = max(self.scratch // d, 4 * d if form == Form.FULL else 1)
         blocks = _even_slices(n, min(size, 1 << 14))
         with pool.single_threaded_blas(len(blocks) > 2):
-            return pool.total(work, blocks)
+            return pool.total(work, blocks, 8 * form.sums_per_cluster(d))
 
     def pairwise(self, X: Array, Y: Array | None, measure: Measure, out: Array) -> None:
         n = len(X)

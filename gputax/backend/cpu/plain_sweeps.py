@@ -26,7 +26,7 @@ class _BlockSweep(Sweep):
 
     def _total(self, work: Callable[[slice], Any]) -> Any:
         with pool.single_threaded_blas(len(self.blocks) > 1):
-            return pool.total(work, self.blocks)
+            return pool.total(work, self.blocks, _BLOCK)
 
     def _weights(self, rows: slice) -> Any:
         return 1.0 if self.table.weights is None else self.table.weights[rows]

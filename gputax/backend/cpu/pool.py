@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+_WAITING = 1 << 23  # bytes of results that may wait to be summed
 
 
 def thread_count() -> int:
@@ -43,36 +44,48 @@ if hasattr(os, "register_at_fork"):
 def _executor(threads: int) -> ThreadPoolExecutor:
     with _shared.lock:
         if threads not in _shared.executors:
-            _shared.executors[threads] = ThreadPoolExecutor(
-                threads, "gputax", initializer=setattr, initargs=(_shared.local, "is_worker", True)
-            )
+            _shared.executors[threads] = ThreadPoolExecutor(threads, "gputax")
         return _shared.executors[threads]
 
 
-def in_order(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
-    """Yield work(part) for each part. Few results wait at a time, which bounds their memory."""
-    if len(parts) < 2 or hasattr(_shared.local, "is_worker") or (threads := thread_count()) == 1:
-        yield from map(work, parts)
-        return
-    executor = _executor(threads)
-    pending: deque[Future[Result]] = deque()
+def run(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """[work(part) for part in parts]. Each thread, the caller's too, takes the next part that is left."""
+    if len(parts) < 2 or getattr(_shared.local, "is_busy", False) or (threads := thread_count()) == 1:
+        return [work(part) for part in parts]
+    left, results = deque(enumerate(parts)), {}
+
+    def drain() -> None:
+        _shared.local.is_busy = True
+        try:
+            while (taken := _next(left)) is not None:
+                results[taken[0]] = work(taken[1])
+        finally:
+            left.clear()  # after an error or Ctrl-C, the others stop too
+            _shared.local.is_busy = False
+
+    helpers = [_executor(threads - 1).submit(drain) for _ in range(min(threads, len(parts)) - 1)]
     try:
-        for part in parts:
-            pending.append(executor.submit(work, part))
-            if len(pending) > 3 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        drain()
     finally:
-        wait([future for future in pending if not future.cancel()])
+        wait(started := [helper for helper in helpers if not helper.cancel()])
+    for helper in started:
+        helper.result()
+    return [results[place] for place in range(len(parts))]
 
 
-def run(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
-    deque(in_order(work, parts), maxlen=0)
+def _next(left: deque[Part]) -> Part | None:
+    try:
+        return left.popleft()
+    except IndexError:
+        return None
 
 
-def total(work: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
-    results = in_order(work, parts)
+def total(work: Callable[[Part], Any], parts: Sequence[Part], size: int = 0) -> Any:
+    """The sum of the results. They take `size` bytes each, so only some may wait at a time."""
+    wave = max(_WAITING // max(size, 1), thread_count()) if len(parts) * size > _WAITING else len(parts)
+    results = (
+        result for start in range(0, len(parts), wave) for result in run(work, parts[start : start + wave])
+    )
     return sum(results, next(results))
 
 

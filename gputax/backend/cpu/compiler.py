@@ -1,0 +1,94 @@
+"""Compiles Numba kernels that are specialised on constants, and keeps them on disk."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+import numpy as np
+
+from gputax.backend.base import slices
+
+# Kernels allocate nothing, so they need no reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PART_WORK = 1 << 22  # multiply-adds; handing out less costs more than it gains
+_MOST_PARTS = 64
+
+inlined = numba.njit(inline="always")
+
+
+@cache
+def _registers() -> tuple[int, int]:
+    """The bytes in a vector register, and how many a row of a 4-row block may fill."""
+    features = numba.config.CPU_FEATURES or llvmlite.binding.get_host_cpu_features().flatten()
+    return (64, 4) if "+avx512f" in features else (32, 2) if "+avx" in features else (16, 4)
+
+
+def register_width(dtype: Any) -> int:
+    return _registers()[0] // np.dtype(dtype).itemsize
+
+
+def block_width(dtype: Any) -> int:
+    return register_width(dtype) * _registers()[1]
+
+
+def round_up(n: int, step: int) -> int:
+    return -(-n // step) * step
+
+
+def power_of_two(n: int) -> int:
+    """The least that is not under n."""
+    return 1 << (n - 1).bit_length()
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def parts(n: int, work: int, step: int, most: int = _MOST_PARTS) -> list[slice]:
+    """Cut n rows of `work` multiply-adds each for the threads, at multiples of `step`."""
+    count = min(power_of_two(n * work // _PART_WORK + 1), most)
+    return slices(n, round_up(-(-n // count), step))
+
+
+@cache
+def _sources() -> bytes:
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+class Kernel:
+    """A function that is compiled on its first call. Its first `inputs` arguments are only read."""
+
+    def __init__(self, function: Callable[..., Any], inputs: int) -> None:
+        self.function, self.inputs, self.lock = function, inputs, threading.Lock()
+        self.compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.compiled is None:
+            with self.lock:
+                self.compiled = self.compiled or self._compile(arguments)
+        return self.compiled(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        kinds = [numba.typeof(argument) for argument in arguments]
+        kinds[: self.inputs] = [kind.copy(readonly=True) for kind in kinds[: self.inputs]]
+        # Numba checks only the kernel's own file for changes, so the name stands for everything else.
+        constants = [cell.cell_contents for cell in self.function.__closure__ or ()]
+        digest = hashlib.sha256(repr((constants, kinds)).encode() + _sources()).hexdigest()[:16]
+        self.function.__qualname__ = f"{self.function.__name__}_{digest}"
+        compiled = numba.njit(**_OPTIONS)(self.function)
+        try:
+            compiled.enable_caching()
+        except RuntimeError:  # no folder is writable
+            pass
+        compiled.compile(tuple(kinds))
+        compiled.disable_compile()
+        return compiled
