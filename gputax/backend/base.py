@@ -40,7 +40,7 @@ class Sweep(ABC):
 
     @abstractmethod
     def assign(self, clusters: Clusters, *, costs: bool = False, memberships: bool = False) -> Assignment:
-        """Label the rows. Only soft rules give the optional results."""
+        """Label the rows. Only soft rules give memberships."""
 
     def advance(self, centres: np.ndarray, steps: int, threshold: float, spherical: bool) -> Progress:
         """Move round clusters to their means, at least once and at most `steps` times.

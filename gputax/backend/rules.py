@@ -44,18 +44,9 @@ def _fuzzy_pair(energy: Any, least: Any, m: Any) -> Pair:
 
 
 def _fuzzy_row(least: Any, total: Any, m: Any) -> Pair:
-    factor = total**-m
-    return factor, least * total * factor  # the sum of u^m d^2
-
-
-def _square_pair(energy: Any, least: Any, m: Any) -> Pair:
-    share = _closeness(energy, least)
-    return share, share * share
-
-
-def _square_row(least: Any, total: Any, m: Any) -> Pair:
     inverse = 1 / total
-    return inverse * inverse, least * inverse
+    spread = inverse ** (m - 1)  # every backend skips a power of 1, so m = 2 takes none
+    return spread * inverse, least * spread  # total^-m, and the sum of u^m d^2
 
 
 def _gaussian_pair(energy: Any, least: Any, m: Any) -> Pair:
@@ -64,8 +55,8 @@ def _gaussian_pair(energy: Any, least: Any, m: Any) -> Pair:
 
 
 def fuzzy(m: float) -> Rule:
-    """The rule of fuzzy c-means, for m over 1. With m = 2 it needs no powers."""
-    return Rule(_square_pair, _square_row, m) if m == 2 else Rule(_fuzzy_pair, _fuzzy_row, m)
+    """The rule of fuzzy c-means, for m over 1."""
+    return Rule(_fuzzy_pair, _fuzzy_row, m)
 
 
 GAUSSIAN = Rule(_gaussian_pair, lambda least, total, m: (1 / total, least - np.log(total)))

@@ -18,6 +18,7 @@ from gputax.partition.seeding import reseed
 
 _LADDER = (2.0, 1.7, 1.5, 1.35, 1.25, 1.15, 1.1, 1.05, 1.02, 1.01, 1.0)  # what m="auto" tries
 _COLLAPSE = 0.25  # two centres are one if they are this much nearer than the means of their rows
+_CRISP = 1 + 1e-6  # as good as k-means, but by the pass that the fit has compiled already
 
 
 class FuzzyCMeans(Prototypes):
@@ -149,7 +150,9 @@ def _collapsed(table: Table, centres: np.ndarray) -> bool:
     if len(centres) == 1:
         return False
     table, exact = table.squarable(centres), centres.astype(float)
-    means = exact + sweep_for(table, len(centres), 1).moments(Clusters(centres.astype(table.dtype))).means()
+    means = (
+        exact + sweep_for(table, len(centres), _CRISP).moments(Clusters(centres.astype(table.dtype))).means()
+    )
     gaps, neighbours = PLAIN.nearest(exact, None, SQUARED)
     return bool((gaps[:, 0] <= _COLLAPSE**2 * ((means - means[neighbours[:, 0]]) ** 2).sum(axis=1)).any())
 

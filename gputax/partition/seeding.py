@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gputax.backend.metrics import SQUARED
-from gputax.backend.moments import Array
+from gputax.backend.moments import Array, Clusters
 from gputax.backend.selection import PLAIN, Job
 from gputax.backend.table import Table
 from gputax.partition.sampling import sample_size, subsample
@@ -42,8 +42,7 @@ def reseed(table: Table, centres: np.ndarray, lost: np.ndarray) -> tuple[np.ndar
 
 def _gaps(table: Table, centres: np.ndarray) -> Array:
     """Each row's squared distance to the nearest centre."""
-    backend = table.backend
-    return backend.nearest(table.values, backend.take(centres, table.dtype), SQUARED)[0][:, 0]
+    return table.backend.hard_sweep(table, len(centres)).assign(Clusters(centres), costs=True).costs
 
 
 def _host_weights(table: Table) -> np.ndarray:
@@ -65,7 +64,10 @@ def _grow(pool: Table, kept: np.ndarray | None, count: int, rng: np.random.Gener
     backend, xp, weights = pool.backend, pool.backend.xp, _host_weights(pool)
     shares = backend.take(weights, pool.dtype)
     picked = list(_draw(weights, 1, rng)) if kept is None else []
-    gaps = _gaps(pool, pool.rows(np.array(picked)) if kept is None else kept)
+    if kept is None:
+        gaps = backend.distances(pool.values[picked[0] : picked[0] + 1], pool.values, SQUARED)[0]
+    else:
+        gaps = _gaps(pool, kept)
 
     while len(picked) < count and (odds := weights * (known := backend.to_host(gaps))).any():
         size = min(batch, count - len(picked))

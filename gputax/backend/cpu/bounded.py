@@ -1,207 +1,141 @@
-"""The hard sweep with distance bounds, which skips most centres once they move little.
+"""The hard sweep with distance bounds, which skips most of the work once the centres move little.
 
-The centres are cut into groups. Each row keeps, per group, a lower bound on its distance to the group's
-centres other than its own. A bound falls by the group's largest move, and a group is searched only if its
-bound does not exceed the distance to the row's own centre. Margins cover rounding, so labels are exact.
+The centres are cut into groups. Each row keeps an upper bound on the distance to its own centre and, per
+group, a lower bound on the distance to the others. Bounds loosen by the centres' moves, and a group is
+searched only where they overlap. Wide rows are first screened as 16-bit integers, with the rounding
+error put into the bounds; where these still overlap the search is repeated by differences. So the labels
+are those of a plain search. Only rows that change cluster touch the sums.
 """
 
 from __future__ import annotations
 
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gputax.backend.base import Sweep
+from gputax.backend.cpu import bounded_kernels as kernels
 from gputax.backend.cpu import pool
-from gputax.backend.cpu.compiler import (
-    Kernel,
-    aligned,
-    block_width,
-    parts,
-    power_of_two,
-    register_width,
-    round_up,
-)
-from gputax.backend.cpu.lanes import (
-    bits,
-    column,
-    counting,
-    filled,
-    fma,
-    lane,
-    lowest,
-    maximum,
-    minimum,
-    put,
-    ragged,
-    row,
-    sqrt,
-    total,
-    where,
-    widened,
-)
-from gputax.backend.cpu.tiles import Matrix
-from gputax.backend.metrics import SQUARED
+from gputax.backend.cpu.compiler import aligned, block_width, parts, round_up
+from gputax.backend.cpu.packing import packed, packing_error
+from gputax.backend.cpu.tiles import SCREENED_FROM, cached_rows
 from gputax.backend.moments import Assignment, Clusters, Moments
 
 if TYPE_CHECKING:
     from gputax.backend.table import Table
 
+_GROUP_WORK = 2048  # centres x features; a smaller group does not repay gathering its rows
 _MOST_GROUPS = 16
-
-
-@cache
-def _kernel(dtype: np.dtype, piece: int, width: int, groups: int) -> Kernel:
-    """`piece` features, or `width` centres, go along the lanes."""
-    shrink = 1 - 2 * float(np.finfo(dtype).eps)
-
-    def bounded(
-        X: Matrix,
-        weights: Any,
-        centres: Matrix,
-        panels: Matrix,
-        moves: Matrix,
-        margin: float,
-        rows: Any,
-        lists: Matrix,
-        best: Matrix,
-        labels: Any,
-        bounds: Matrix,
-        sums: Matrix,
-        mass: Any,
-    ) -> float:
-        d, size = X.shape[1], lists.shape[1] - 4
-        span = len(panels) // d // groups * width  # centres in a group
-        cost = filled(sums, 0, 1, piece)
-        for start in range(rows[0], rows[1], size):
-            stop, doubtful = min(start + size, rows[1]), 0
-            for i in range(start, stop):
-                own, squares = labels[np.uintp(i)], filled(X, 0, 1, piece)
-                for f in range(0, d, piece):
-                    gap = ragged(X, i, f, d - f, piece) - row(centres, own, f, piece)
-                    squares = fma(gap, gap, squares)
-                bound = (row(bounds, i, 0, groups) - row(moves, 0, 0, groups)) * shrink
-                put(bounds, i, 0, bound)
-                near = bits(bound <= sqrt(total(squares)))
-                lists[0, np.uintp(doubtful)], lists[1, np.uintp(doubtful)] = i, near
-                doubtful += near != 0
-
-            for place in range(doubtful):
-                best[0, place] = np.inf
-                if groups > 1:
-                    lists[1, place] |= 1 << np.uint32(labels[lists[0, place]]) // np.uint32(span)
-            for group in range(groups):
-                count = 0
-                for place in range(doubtful):
-                    lists[2, np.uintp(count)] = place
-                    count += lists[1, place] >> group & 1
-                for extra in range(3 if count else 0):
-                    lists[2, count + extra] = lists[2, count - 1]
-                for q in range(0, count, 4):
-                    places = (
-                        np.uintp(lists[2, q]),
-                        np.uintp(lists[2, q + 1]),
-                        np.uintp(lists[2, q + 2]),
-                        np.uintp(lists[2, q + 3]),
-                    )
-                    chosen = (
-                        lists[0, places[0]],
-                        lists[0, places[1]],
-                        lists[0, places[2]],
-                        lists[0, places[3]],
-                    )
-                    first = second = filled(X, np.inf, 4, width)
-                    index = filled(labels, 0, 4, width)
-                    for j in range(group * span, (group + 1) * span, width):
-                        energy, top = filled(X, 0, 4, width), j // width * d
-                        for f in range(d):
-                            gaps = column(X, chosen, f) - row(panels, top + f, 0, width)
-                            energy = fma(gaps, gaps, energy)
-                        index = where(energy < first, counting(width) + j, index)
-                        first, second = minimum(energy, first), minimum(maximum(energy, first), second)
-                    least = lowest(first)
-                    winner = lowest(where(first == least, index, 1 << 30))
-                    near_bound = sqrt(least) * margin
-                    next_bound = sqrt(lowest(where(index == winner, second, first))) * margin
-                    for r in range(4):
-                        at, k = places[r], np.uintp(chosen[r])
-                        bounds[k, group] = lane(near_bound, r)
-                        if groups == 1 or lane(least, r) < best[0, at]:
-                            best[0, at], best[1, at], labels[k] = (
-                                lane(least, r),
-                                lane(next_bound, r),
-                                lane(winner, r),
-                            )
-            for place in range(doubtful):
-                k = np.uintp(lists[0, place])
-                bounds[k, 0 if groups == 1 else np.uint32(labels[k]) // np.uint32(span)] = best[1, place]
-
-            for i in range(start, stop):
-                own, weight = labels[np.uintp(i)], weights[np.uintp(i)] if len(weights) else 1.0
-                mass[np.uintp(own)] += weight
-                for f in range(0, d, piece):
-                    offset = widened(ragged(X, i, f, d - f, piece)) - widened(row(centres, own, f, piece))
-                    pulled = offset * weight
-                    put(sums, own, f, row(sums, own, f, piece) + pulled)
-                    cost = fma(pulled, offset, cost)
-        return lane(total(cost), 0)
-
-    return Kernel(bounded, 5)
+_BATCH = 1 << 17  # rows that are listed at a time
+_UNITS = np.eye(2, 4)
 
 
 class BoundedSweep(Sweep):
     def __init__(self, table: Table, k: int) -> None:
-        self.table, dtype, d = table, table.dtype, table.d
-        self.piece = min(max(power_of_two(d), 4), max(register_width(dtype), 4))
-        self.width = min(max(power_of_two(k), 8), block_width(dtype))
-        panels = -(-k // self.width)
-        # The bounds take at most half the memory of the rows.
-        self.groups = min(power_of_two(panels), power_of_two(max(d // 2, 1) + 1) // 2, _MOST_GROUPS)
-        self.slots = round_up(panels, self.groups) * self.width
-        self.kernel = _kernel(dtype, self.piece, self.width, self.groups)
-        self.chunk = min(max((1 << 18) // (d * dtype.itemsize), 64), 1024)
-        self.parts = parts(len(table), (k // 4 + 16) * (d + 4), 64, min(max(len(table) // (8 * k), 2), 64))
-        self.last: np.ndarray | None = None
+        self.table, self.k, n, d = table, k, len(table), table.d
+        self.screened = SCREENED_FROM <= d <= 1 << 16 and k >= 16
+        # With the packed rows, the lower bounds take about the memory of the table at most.
+        groups = min(k // 32, k * d // _GROUP_WORK, d // 2, _MOST_GROUPS) if self.screened else 1
+        self.span = round_up(-(-k // max(groups, 1)), 4)
+        self.groups = -(-k // self.span)
+        self.parts = parts(n, (k // 16 + 2) * (d + 4), kernels.STRIDE, min(max(n // (48 * k), 2), 64))
+        self.weights = np.empty(0, table.dtype) if table.weights is None else table.weights
+        self.slack = 2 * (d + 4) * float(np.finfo(table.dtype).eps)
+        self.last: np.ndarray | None = None  # the centres that the bounds are for
+        self.sums: Any = None
 
     def moments(self, clusters: Clusters) -> Moments:
-        table, centres = self.table, clusters.centres
-        (k, d), dtype = centres.shape, table.dtype
-        if self.last is None:
-            table.backend.require(len(table) * (4 + self.groups * dtype.itemsize), "The state of k-means")
-            self.labels, self.bounds = (
-                np.zeros(len(table), np.int32),
-                np.zeros((len(table), self.groups), dtype),
+        if self.sums is None:
+            shape = len(self.parts), 2 * self.k, 4 + round_up(self.table.d, 4)
+            self.table.backend.require(4 * len(self.table) + 8 * np.prod(shape), "The sums of k-means")
+            self.counted, self.sums, self.last = (
+                np.full(len(self.table), self.k, np.int32),
+                np.zeros(shape),
+                None,
             )
-            self.last = centres
-        slack = (d + 8) * float(np.finfo(dtype).eps)
-        moves = np.zeros(self.slots)
-        moves[:k] = np.linalg.norm(np.subtract(centres, self.last, dtype=float), axis=1) * (1 + slack)
-        moves = moves.reshape(1, self.groups, -1).max(axis=2).astype(dtype)
-        self.last = centres.copy()
-
-        padded = aligned((k, round_up(d, self.piece)), dtype)
-        padded[:, :d] = centres
-        panels = aligned((self.slots // self.width, d, self.width), dtype)
-        panels[...] = (
-            np.concatenate([centres, np.full((self.slots - k, d), np.inf)]).reshape(-1, self.width, d).mT
+        self._label(clusters.centres)
+        sums, d = self.sums.sum(axis=0).reshape(self.k, 2, -1).sum(axis=1), self.table.d
+        mass, present = sums[:, :1], sums[:, 1:2] > 0
+        return Moments(
+            np.concatenate([mass, sums[:, 4 : 4 + d] - mass * clusters.centres], axis=1) * present, d
         )
-        weights = np.empty(0, dtype) if table.weights is None else table.weights
-        given = table.values, weights, padded, panels.reshape(-1, self.width), moves, max(1 - 2 * slack, 0.0)
-
-        def work(rows: slice) -> Moments:
-            scratch = np.empty((3, self.chunk + 4), np.intp), np.empty((2, self.chunk), dtype)
-            sums, mass = np.zeros(padded.shape), np.zeros(k)
-            cost = self.kernel(
-                *given, (rows.start, rows.stop), *scratch, self.labels, self.bounds, sums, mass
-            )
-            return Moments(np.concatenate([mass[:, None], sums[:, :d]], axis=1), d, cost)
-
-        return pool.total(work, self.parts, 8 * centres.size)
 
     def assign(self, clusters: Clusters, *, costs: bool = False, memberships: bool = False) -> Assignment:
-        if self.last is None:  # one search needs no bounds
-            squares, indices = self.table.backend.nearest(self.table.values, clusters.centres, SQUARED)
-            return Assignment(indices[:, 0].astype(np.int32), self.table.weighted_sum(squares[:, 0]))
-        cost = self.moments(clusters).cost
-        return Assignment(self.labels.copy(), cost)
+        table, centres = self.table, clusters.centres
+        self._label(centres)
+        given, labels = (table.values, self.weights, centres.astype(float, "C")), self.state[0]
+        kernel, squares = kernels.cost_kernel(table.dtype), np.empty(len(table) * costs, table.dtype)
+        cost = pool.total(lambda rows: kernel(given, rows.start, rows.stop, labels, squares), self.parts)
+        return Assignment(labels[: len(table)].copy(), cost, squares if costs else None)
+
+    def _start(self) -> None:
+        table, dtype = self.table, self.table.dtype
+        n = round_up(len(table), kernels.STRIDE)
+        per_row = 8 + (3 + self.groups) * dtype.itemsize + 2 * table.d * self.screened
+        table.backend.require(n * per_row, "The state of k-means")
+        # Label k is no cluster. The spare columns keep a row's bounds out of one set of the cache.
+        self.state = (
+            np.full(n, self.k, np.int32),
+            np.zeros((1, n), dtype),
+            np.zeros((self.groups, n + 16), dtype),
+        )
+        self.packed = (
+            packed(table.values, table.pivot)
+            if self.screened
+            else (np.empty((0, 0), np.int32), np.empty((0, 0), dtype))
+        )
+
+    def _moves(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each centre, and the farthest of each group, has moved since the last pass."""
+        moves = np.zeros(self.groups * self.span + 1, centres.dtype)
+        if self.last is not None:
+            gaps = np.subtract(centres, self.last, dtype=float)
+            moves[: self.k] = np.sqrt(np.einsum("jf,jf->j", gaps, gaps)) * (1 + self.slack)
+        return moves, moves[:-1].reshape(self.groups, -1).max(axis=1)
+
+    def _operands(self, centres: np.ndarray) -> tuple[Any, ...]:
+        screen_slack = self.slack + packing_error(self.table.d)
+        pairs, terms = packed(centres, self.table.pivot) if self.screened else self.packed
+        if self.screened:
+            terms *= 1 - screen_slack, -2
+        return self.table.values, centres, *self.packed, pairs, terms, self.span, self.slack, screen_slack
+
+    def _search(self, given: tuple[Any, ...], listed: np.ndarray, screened: bool) -> np.ndarray:
+        dtype, d = self.table.dtype, self.table.d
+        width, chunk = block_width(dtype), 2 * cached_rows(d // 2 + 1, dtype, 1024)
+        tile = aligned((self.packed[0].shape[1], width), np.int32) if screened else aligned((d, width), dtype)
+        lists = [np.empty(size, np.intp) for size in (chunk + width, chunk, chunk, chunk + 1)]
+        scratch = (
+            *lists,
+            np.empty((4, chunk + 1), dtype),
+            tile,
+            np.empty((4, width), dtype),
+            np.empty((1, width), np.int32),
+        )
+        left = np.empty(len(listed) * screened, np.intp)
+        return left[
+            : kernels.search_kernel(dtype, screened, self.groups > 1)(
+                given, listed, self.state, scratch, left
+            )
+        ]
+
+    def _label(self, centres: np.ndarray) -> None:
+        if self.last is None:
+            self._start()
+        moves, centres = self._moves(centres), centres.copy()
+        self.last, given, dtype = centres, self._operands(centres), centres.dtype
+        rows_given = self.table.values, self.weights, _UNITS
+
+        def work(place: int) -> None:
+            rows = self.parts[place]
+            for start in range(rows.start, rows.stop, _BATCH):
+                stop = min(start + _BATCH, rows.stop)
+                listed = np.empty(stop - start, np.intp)
+                listed = listed[: kernels.loosen_kernel(dtype)(moves, start, stop, self.state, listed)]
+                self._search(given, self._search(given, listed, True) if self.screened else listed, False)
+                if self.sums is not None:
+                    kernels.move_kernel(dtype)(
+                        rows_given, listed, self.state[0], self.counted, self.sums[place]
+                    )
+
+        pool.run(work, range(len(self.parts)))

@@ -1,8 +1,10 @@
 """Compiles Numba kernels that are specialised on constants, and keeps them on disk."""
 
 import hashlib
+import math
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ _PART_WORK = 1 << 22  # multiply-adds; handing out less costs more than it gains
 _MOST_PARTS = 64
 
 inlined = numba.njit(inline="always")
+Matrix = np.ndarray
 
 
 @cache
@@ -47,9 +50,9 @@ def power_of_two(n: int) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
@@ -65,10 +68,10 @@ def _sources() -> bytes:
 
 
 class Kernel:
-    """A function that is compiled on its first call. Its first `inputs` arguments are only read."""
+    """A function that is compiled on its first call. Its first argument is a tuple that it only reads."""
 
-    def __init__(self, function: Callable[..., Any], inputs: int) -> None:
-        self.function, self.inputs, self.lock = function, inputs, threading.Lock()
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.lock = function, threading.Lock()
         self.compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -79,16 +82,16 @@ class Kernel:
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
         kinds = [numba.typeof(argument) for argument in arguments]
-        kinds[: self.inputs] = [kind.copy(readonly=True) for kind in kinds[: self.inputs]]
+        kinds[0] = numba.types.Tuple(
+            [kind.copy(readonly=True) if hasattr(kind, "ndim") else kind for kind in kinds[0]]
+        )
         # Numba checks only the kernel's own file for changes, so the name stands for everything else.
         constants = [cell.cell_contents for cell in self.function.__closure__ or ()]
         digest = hashlib.sha256(repr((constants, kinds)).encode() + _sources()).hexdigest()[:16]
         self.function.__qualname__ = f"{self.function.__name__}_{digest}"
         compiled = numba.njit(**_OPTIONS)(self.function)
-        try:
+        with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
-        except RuntimeError:  # no folder is writable
-            pass
         compiled.compile(tuple(kinds))
         compiled.disable_compile()
         return compiled

@@ -8,6 +8,7 @@ Widths and formulas must be constants. Nothing checks an index.
 import ast
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -17,6 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from gputax.backend.cpu.vectors import INDEX, Vectors, suffix
 from gputax.backend.formula import COMPARISONS, Formula
+
+_SHORT = ir.IntType(16)
 
 
 class Lanes(types.Type):
@@ -48,6 +51,8 @@ class _Code(Vectors):
     def broadcast(self, given: _Value, shape: Lanes) -> ir.Value:
         if not isinstance(kind := given.kind, Lanes):
             return self.spread(self.cast(given, shape.dtype), shape.height * shape.width)
+        if (kind.height, kind.width) == (shape.height, shape.width):
+            return given.value
         rows, columns = range(shape.height), range(shape.width)
         return self.picked(
             given.value, [i % kind.height * kind.width + j % kind.width for i in rows for j in columns]
@@ -132,11 +137,40 @@ def ragged(code: _Code, array: _Value, i: _Value, j: _Value, count: _Value, widt
     return code.call(name, kind, pointer, INDEX(4), mask, ir.Constant(kind, None))
 
 
+@_operation(lambda array, rows, q, j, width: Lanes(array.dtype, 4, width.literal_value))
+def turned(code: _Code, array: _Value, rows: _Value, q: _Value, j: _Value, width: _Value) -> Any:
+    """array[rows[q : q + width], j : j + 4].T, by the usual 4 x 4 exchanges."""
+    size, builder = width.kind.literal_value, code.builder
+    listed = code.load(
+        [code.address(rows, [builder.add(code.cast(q), code.cast(q).type(i))], 1) for i in range(size)]
+    )
+    starts = [
+        code.address(array, [builder.extract_element(listed, INDEX(i)), code.cast(j)], 4) for i in range(size)
+    ]
+    a, b, c, d = (code.load(starts[i::4]) for i in range(4))
+
+    def mixed(left: ir.Value, right: ir.Value, pattern: tuple[int, ...]) -> ir.Value:
+        return code.picked(
+            left, [at + i % 4 + i // 4 * size for at in range(0, size, 4) for i in pattern], right
+        )
+
+    halves = [(mixed(a, b, pattern), mixed(c, d, pattern)) for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return code.joined([mixed(*half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))])
+
+
 @_operation(lambda *kinds: types.void)
 def put(code: _Code, array: _Value, i: _Value, j: _Value, lanes: _Value) -> None:
     """Store the lanes with their first corner at array[i, j]."""
     for step, pointer in enumerate(code.addresses(array, i, j, lanes.kind.height, lanes.kind.width)):
         code.builder.store(code.row_of(lanes, step), pointer, align=4)
+
+
+@_operation(lambda *kinds: types.void)
+def prefetch(code: _Code, array: _Value, i: _Value, j: _Value) -> None:
+    """Start loading the cache line of array[i, j]."""
+    (pointer,) = code.addresses(array, i, j, 1, 1)
+    pointer = code.builder.bitcast(pointer, cgutils.voidptr_t)
+    code.call("llvm.prefetch.p0", ir.VoidType(), pointer, INDEX(0), INDEX(3), INDEX(1))  # read, keep, data
 
 
 # Shapes
@@ -146,12 +180,6 @@ def put(code: _Code, array: _Value, i: _Value, j: _Value, lanes: _Value) -> None
 def filled(code: _Code, array: _Value, value: _Value, height: _Value, width: _Value) -> Any:
     """One value in every lane, in the array's dtype."""
     return code.broadcast(value, Lanes(array.kind.dtype, height.kind.literal_value, width.kind.literal_value))
-
-
-@_operation(lambda width: Lanes(types.int32, 1, width.literal_value))
-def counting(code: _Code, width: _Value) -> Any:
-    """0, 1, 2..."""
-    return ir.Constant(ir.VectorType(INDEX, width.kind.literal_value), list(range(width.kind.literal_value)))
 
 
 @_operation(lambda lanes: types.UniTuple(Lanes(lanes.dtype, 1, lanes.width), lanes.height))
@@ -165,33 +193,53 @@ def lane(code: _Code, lanes: _Value, place: _Value) -> Any:
     return code.builder.extract_element(lanes.value, code.cast(place))
 
 
-@_operation(lambda lanes: Lanes(types.float64, lanes.height, lanes.width))
-def widened(code: _Code, lanes: _Value) -> Any:
-    return code.builder.fpext(lanes.value, ir.VectorType(ir.DoubleType(), lanes.value.type.count))
+@_operation(lambda lanes, like: Lanes(like.dtype, lanes.height, lanes.width))
+def converted(code: _Code, lanes: _Value, like: _Value) -> Any:
+    """The lanes in the dtype of the array `like`, which is a floating type that holds them."""
+    kind = ir.VectorType(code.context.get_value_type(like.kind.dtype), lanes.value.type.count)
+    return (code.builder.sitofp if lanes.kind.dtype == types.int32 else code.builder.fpext)(lanes.value, kind)
+
+
+@_operation(lambda lanes: Lanes(types.int32, 1, lanes.width // 2))
+def shorts(code: _Code, lanes: _Value) -> Any:
+    """One row rounded to 16-bit integers, two in each lane."""
+    kind, builder = lanes.value.type, code.builder
+    whole = builder.fptosi(
+        code.call(f"llvm.rint.{suffix(kind)}", kind, lanes.value), ir.VectorType(INDEX, kind.count)
+    )
+    return builder.bitcast(
+        builder.trunc(whole, ir.VectorType(_SHORT, kind.count)), ir.VectorType(INDEX, kind.count // 2)
+    )
+
+
+@_operation(_common)
+def paired(code: _Code, left: _Value, right: _Value) -> Any:
+    """Each lane's two products of `shorts`, added. On x86 this is one instruction."""
+    shape, builder = _common(left.kind, right.kind), code.builder
+    count = 2 * shape.height * shape.width
+    halves = (
+        builder.bitcast(code.broadcast(side, shape), ir.VectorType(_SHORT, count)) for side in (left, right)
+    )
+    products = builder.mul(*(builder.sext(half, ir.VectorType(INDEX, count)) for half in halves))
+    return builder.add(*(code.picked(products, list(range(first, count, 2))) for first in (0, 1)))
 
 
 @_operation(lambda mask: types.uint64)
 def bits(code: _Code, mask: _Value) -> Any:
-    """Up to 64 truth values as a number, the first in the lowest bit."""
-    return code.builder.zext(
-        code.builder.bitcast(mask.value, ir.IntType(mask.value.type.count)), ir.IntType(64)
-    )
+    """Which columns hold a true value, as a number with the first in its lowest bit."""
+    columns = reduce(code.builder.or_, [code.row_of(mask, i) for i in range(mask.kind.height)])
+    return code.builder.zext(code.builder.bitcast(columns, ir.IntType(mask.kind.width)), ir.IntType(64))
 
 
-def _reduction(name: str) -> Any:
-    @_operation(lambda lanes: Lanes(lanes.dtype, lanes.height, 1))
-    def along_rows(code: _Code, lanes: _Value) -> Any:
-        value, height, width = lanes.value, lanes.kind.height, lanes.kind.width
-        while width > 1:
-            width //= 2
-            left = [2 * width * i + j for i in range(height) for j in range(width)]
-            value = code.apply(name, code.picked(value, left), code.picked(value, [j + width for j in left]))
-        return value
-
-    return along_rows
-
-
-total, lowest = _reduction("add"), _reduction("minimum")
+@_operation(lambda lanes: Lanes(lanes.dtype, lanes.height, 1))
+def total(code: _Code, lanes: _Value) -> Any:
+    """The sum of each row."""
+    value, height, width = lanes.value, lanes.kind.height, lanes.kind.width
+    while width > 1:
+        width //= 2
+        left = [2 * width * i + j for i in range(height) for j in range(width)]
+        value = code.apply("add", code.picked(value, left), code.picked(value, [j + width for j in left]))
+    return value
 
 
 # Arithmetic

@@ -56,13 +56,17 @@ class PlainHardSweep(_BlockSweep):
         return self._total(work)
 
     def assign(self, clusters: Clusters, *, costs: bool = False, memberships: bool = False) -> Assignment:
-        centres, labels = clusters.centres.astype(float), np.empty(len(self.table), np.int32)
+        centres = clusters.centres.astype(float)
+        result = Assignment.empty(self.table, len(centres), costs, False)
 
         def work(rows: slice) -> float:
-            labels[rows], gaps = self._gaps(rows, centres)
-            return float((np.einsum("if,if->i", gaps, gaps) * self._weights(rows)).sum())
+            result.labels[rows], gaps = self._gaps(rows, centres)
+            squares = np.einsum("if,if->i", gaps, gaps)
+            if costs:
+                result.costs[rows] = squares
+            return float((squares * self._weights(rows)).sum())
 
-        return Assignment(labels, self._total(work))
+        return result._replace(cost=self._total(work))
 
 
 class PlainSoftSweep(_BlockSweep):

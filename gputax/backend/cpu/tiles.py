@@ -1,33 +1,41 @@
-"""Distance kernels. One side is turned into a tile, features by rows, and runs along the lanes."""
+"""The pieces that kernels share. A tile is some rows turned on their side: features down, rows along."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gputax.backend.cpu.compiler import Kernel, aligned, block_width, inlined, round_up
-from gputax.backend.cpu.lanes import bits, column, evaluate, filled, lane, minimum, put, row, split, where
+from gputax.backend.cpu.compiler import Matrix, block_width, inlined, round_up
+from gputax.backend.cpu.lanes import column, filled, fma, put, row, turned
 
-Matrix = np.ndarray
+at = np.uintp  # an unsigned index spares Numba its test for a negative one
+SCREENED_FROM = 8  # features; with fewer, products save nothing over differences
 
 
-def tile_rows(width: int, dtype: Any, most: int) -> int:
-    """How many rows of this width make a tile that stays in the cache."""
+def cached_rows(width: int, dtype: Any, most: int) -> int:
+    """How many rows of this width stay in the second-level cache, in whole tiles."""
     return round_up(min(max((1 << 17) // (width * np.dtype(dtype).itemsize), 1), most), block_width(dtype))
 
 
-def new_tile(height: int, rows: int, dtype: Any) -> Matrix:
-    """The spare cache line keeps a column from falling into one set of the cache."""
-    return aligned((height, rows + 64 // np.dtype(dtype).itemsize), dtype)
+@inlined
+def gather(X: Matrix, listed: Any, q: int, tile: Matrix, top: int) -> None:
+    """Turn the rows listed from place q on into the tile that starts at row `top`."""
+    d, width = X.shape[1], tile.shape[1]
+    if d < 4:
+        for f in range(d):
+            for c in range(width):
+                tile[at(top + f), c] = X[at(listed[at(q + c)]), f]
+    else:
+        for c in range(0, width, 8):
+            for f in range(0, d, 4):
+                put(tile, top + min(f, d - 4), c, turned(X, listed, q + c, min(f, d - 4), 8))
 
 
 @inlined
-def transpose(X: Matrix, start: int, count: int, tile: Matrix) -> None:
-    for first in range(0, count, 64):
-        for f in range(X.shape[1]):
-            for i in range(first, min(first + 64, count)):
-                tile[np.uintp(f), np.uintp(i)] = X[np.uintp(start + i), np.uintp(f)]
+def gather_run(X: Matrix, start: int, stop: int, listed: Any, tile: Matrix, top: int) -> None:
+    """The same for the rows from `start` on; the last one repeats if they run out."""
+    for c in range(tile.shape[1]):
+        listed[c] = min(start + c, stop - 1)
+    gather(X, listed, 0, tile, top)
 
 
 @inlined
@@ -37,138 +45,37 @@ def four(first: int, stop: int) -> tuple[int, int, int, int]:
 
 
 @inlined
-def measured(
-    step: str, finish: str, width: int, X: Matrix, rows: Any, tile: Matrix, at: int, w: Any, p: float
-) -> Any:
-    """Distances from four rows of X to the tile's columns from `at` on."""
-    a = b = filled(X, 0, 4, width)
-    for f in range(X.shape[1]):
-        a, b = evaluate(step, a, b, column(X, rows, f), row(tile, f, at, width), w[f], p)
-    return evaluate(finish, a, b, p)[0]
+def squared_gaps(centres: Matrix, chosen: Any, tile: Matrix, top: int, width: int) -> Any:
+    """Squared distances from four centres to a tile's rows, by differences."""
+    sums = filled(tile, 0, 4, width)
+    for f in range(centres.shape[1]):
+        gaps = row(tile, top + f, 0, width) - column(centres, chosen, f)
+        sums = fma(gaps, gaps, sums)
+    return sums
 
 
-@cache
-def pairwise_kernel(dtype: np.dtype, step: str, finish: str) -> Kernel:
-    width = block_width(dtype)
-
-    def pairwise(
-        X: Matrix,
-        Y: Matrix,
-        w: Any,
-        p: float,
-        rows: Any,
-        columns: Any,
-        condensed: bool,
-        size: int,
-        tile: Matrix,
-        spare: Matrix,
-        out: Matrix,
-    ) -> None:
-        """Fill a rectangle of the matrix. `out` is one long row."""
-        m = len(Y)
-        for start in range(max(columns[0], rows[0] + 1) if condensed else columns[0], columns[1], size):
-            count = min(size, columns[1] - start)
-            transpose(Y, start, count, tile)
-            for first in range(rows[0], min(rows[1], start + count) if condensed else rows[1], 4):
-                chosen = four(first, rows[1])
-                for at in range(0, count, width):
-                    found, j = measured(step, finish, width, X, chosen, tile, at, w, p), start + at
-                    whole = at + width <= count and (j > first + 3 or not condensed)
-                    if not whole:
-                        put(spare, 0, 0, found)
-                    for r in range(4):
-                        i = chosen[r]
-                        origin = i * m + j - ((i + 1) * (i + 2) // 2 if condensed else 0)
-                        if whole:
-                            put(out, 0, origin, split(found)[r])
-                        else:
-                            for c in range(max(i + 1 - j, 0) if condensed else 0, min(width, count - at)):
-                                out[0, origin + c] = spare[r, c]
-
-    return Kernel(pairwise, 3)
+@inlined
+def centre(tile: Matrix, top: int, pivot: Any, centred: Matrix, width: int) -> Any:
+    """Write the tile less the pivot, and give its rows' squared lengths."""
+    lengths = filled(tile, 0, 1, width)
+    for f in range(len(pivot)):
+        gap = row(tile, top + f, 0, width) - pivot[f]
+        put(centred, f, 0, gap)
+        lengths = fma(gap, gap, lengths)
+    return lengths
 
 
-@cache
-def closest_kernel(dtype: np.dtype, step: str, finish: str) -> Kernel:
-    """The one nearest row. It keeps the best so far in registers."""
-    width = block_width(dtype)
-
-    def closest(
-        X: Matrix,
-        Y: Matrix,
-        w: Any,
-        p: float,
-        rows: Any,
-        size: int,
-        tile: Matrix,
-        spare: Matrix,
-        places: Matrix,
-        found: Matrix,
-        indices: Matrix,
-    ) -> None:
-        for start in range(rows[0], rows[1], size):
-            count = min(size, rows[1] - start)
-            transpose(X, start, count, tile)
-            for at in range(0, count, width):
-                best, index = filled(X, np.inf, 1, width), filled(places, 0, 1, width)
-                for j in range(0, len(Y), 4):
-                    distances = split(measured(step, finish, width, Y, four(j, len(Y)), tile, at, w, p))
-                    for r in range(4):
-                        best, index = minimum(distances[r], best), where(distances[r] < best, j + r, index)
-                put(spare, 0, at, best)
-                put(places, 0, at, index)
-            for i in range(count):
-                found[np.uintp(start + i), 0], indices[np.uintp(start + i), 0] = spare[0, i], places[0, i]
-
-    return Kernel(closest, 3)
+@inlined
+def products(left: Matrix, chosen: Any, tile: Matrix, width: int) -> Any:
+    """Four rows of `left` times a tile. It takes half the operations of `squared_gaps`."""
+    sums = filled(tile, 0, 4, width)
+    for f in range(left.shape[1]):
+        sums = fma(column(left, chosen, f), row(tile, f, 0, width), sums)
+    return sums
 
 
-@cache
-def neighbours_kernel(dtype: np.dtype, step: str, finish: str) -> Kernel:
-    """The k nearest rows. A distance under a row's k-th best is inserted into its sorted list."""
-    width = block_width(dtype)
-
-    def neighbours(
-        X: Matrix,
-        Y: Matrix,
-        w: Any,
-        p: float,
-        rows: Any,
-        size: int,
-        skip_own: bool,
-        tile: Matrix,
-        worst: Matrix,
-        found: Matrix,
-        indices: Matrix,
-    ) -> None:
-        last = found.shape[1] - 1
-        for start in range(rows[0], rows[1], size):
-            count = min(size, rows[1] - start)
-            transpose(X, start, count, tile)
-            for i in range(worst.shape[1]):
-                worst[0, i] = np.inf if i < count else -np.inf
-            for j in range(0, len(Y), 4):
-                for at in range(0, count, width):
-                    block = measured(step, finish, width, Y, four(j, len(Y)), tile, at, w, p)
-                    distances = split(block)
-                    nearest = minimum(
-                        minimum(distances[0], distances[1]), minimum(distances[2], distances[3])
-                    )
-                    hits = bits(nearest < row(worst, 0, at, width))
-                    while hits:
-                        c = np.intp(trailing_zeros(hits))
-                        hits &= hits - np.uint64(1)
-                        i = start + at + c
-                        for r in range(min(4, len(Y) - j)):
-                            distance, place = lane(block, r * width + c), last
-                            if distance < found[i, last] and not (skip_own and i == j + r):
-                                while place and found[i, place - 1] > distance:
-                                    found[i, place], indices[i, place] = (
-                                        found[i, place - 1],
-                                        indices[i, place - 1],
-                                    )
-                                    place -= 1
-                                found[i, place], indices[i, place] = distance, j + r
-                        worst[0, at + c] = found[i, last]
-
-    return Kernel(neighbours, 3)
+def expansion(centres: np.ndarray, pivot: np.ndarray) -> tuple[Matrix, Matrix]:
+    """-2 c and |c|^2, about the pivot: |x - c|^2 = |x|^2 + |c|^2 - 2 c.x."""
+    centred = centres - pivot
+    lengths = np.square(centred, dtype=float).sum(axis=1, keepdims=True)
+    return -2 * centred, lengths.astype(centres.dtype)

@@ -1,6 +1,7 @@
 """LLVM code for arithmetic on whole vectors, under NumPy's names."""
 
 import math
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -20,6 +21,11 @@ def constant(kind: ir.VectorType, value: Any) -> ir.Constant:
     return ir.Constant(kind, [value] * kind.count)
 
 
+@cache
+def _order(places: tuple[int, ...]) -> ir.Constant:
+    return ir.Constant(ir.VectorType(INDEX, len(places)), list(places))
+
+
 def suffix(kind: ir.VectorType) -> str:
     return f"v{kind.count}{kind.element.intrinsic_name}"
 
@@ -33,7 +39,7 @@ class Vectors:
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
 
     def picked(self, vector: ir.Value, places: list[int], more: ir.Value = None) -> ir.Value:
-        order = ir.Constant(ir.VectorType(INDEX, len(places)), places)
+        order = _order(tuple(places))
         return self.builder.shuffle_vector(
             vector, ir.Constant(vector.type, None) if more is None else more, order
         )
@@ -64,10 +70,8 @@ class Vectors:
             return builder.select(self.apply("less" if name == "minimum" else "greater", *values), *values)
         if name in _INTRINSICS:
             return self.call(f"llvm.{_INTRINSICS[name]}.{suffix(kind)}", kind, *values)
-        if name in ("exp", "log"):
+        if name in ("exp", "log", "power"):
             return getattr(self, f"_{name}")(*values)
-        if name == "power":
-            return self._exp(builder.fmul(values[1], self._log(values[0])))
         return getattr(builder, (_WHOLE if whole else _FLOAT)[name])(*values)
 
     # LLVM would call the C library once per lane for exp and log.
@@ -82,6 +86,17 @@ class Vectors:
         for coefficient in coefficients[-2::-1]:
             total = self.apply("fma", total, x, coefficient)
         return total
+
+    def _power(self, x: ir.Value, exponent: ir.Value) -> ir.Value:
+        """For x >= 0, and the same exponent in every lane."""
+        builder, before = self.builder, self.builder.block
+        scalar = builder.extract_element(exponent, INDEX(0))
+        with builder.if_then(builder.fcmp_ordered("!=", scalar, scalar.type(1))):
+            raised, inside = self._exp(builder.fmul(exponent, self._log(x))), builder.block
+        result = builder.phi(x.type)
+        result.add_incoming(x, before)
+        result.add_incoming(raised, inside)
+        return result
 
     def _exp(self, x: ir.Value) -> ir.Value:
         """exp(x) = 2^n exp(r), with |r| <= ln(2) / 2. Results too small to be normal are 0."""

@@ -1,0 +1,188 @@
+"""The kernel of the soft sweep. Some tiles of rows go from their energies to their moments in the cache."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gputax.backend.cpu.compiler import Kernel, Matrix, block_width, inlined
+from gputax.backend.cpu.lanes import (
+    bits,
+    block,
+    column,
+    evaluate,
+    filled,
+    fma,
+    lane,
+    minimum,
+    put,
+    ragged,
+    row,
+    split,
+    total,
+    where,
+    converted,
+)
+from gputax.backend.cpu.tiles import centre, four, gather_run, products, squared_gaps
+from gputax.backend.moments import Form
+
+# Products about the pivot stand in for differences while they cancel no more than this.
+_ENERGY_LOSS = 16
+_MOMENT_LOSS = 256  # of the squares
+
+
+@inlined
+def _add_down(sums: Matrix, i: int, j: int, lanes: Any) -> None:
+    put(sums, i, j, block(sums, i, j, 1) + converted(total(lanes), sums))
+
+
+@cache
+def kernel(dtype: np.dtype, pair: str, per_row: str, form: int, wide: bool) -> Kernel:
+    """`wide` round clusters are worked by products where that is safe."""
+    width = block_width(dtype)
+    diagonal, full = form == Form.DIAGONAL, form == Form.FULL
+    faint = float(np.finfo(dtype).tiny) ** 0.75  # smaller pulls would give slow subnormal products
+
+    def soft(given: Any, rows: Any, scratch: Any, totals: Any, outputs: Any) -> float:
+        """With labels to fill it assigns; without, it sums. `table` holds energies, then shares or pulls.
+
+        Round clusters come with their `expansion` as factors and offsets.
+        """
+        X, weights, pivots, centres, factors, offsets, m = given
+        listed, tiles, table, work, flat, spare, places = scratch
+        (sums, squares), (labels, costs, memberships) = totals, outputs
+        (k, d), assigning, slots = centres.shape, len(labels) > 0, len(sums)
+        depth, size = (d + 3) // 4 * 4, len(tiles) // d * width  # the rows of a full factor; of a batch
+        cost = filled(sums, 0, 1, width)
+        for start in range(rows[0], rows[1], size):
+            stop = min(start + size, rows[1])
+            count, safe = (stop - start + width - 1) // width, True
+            for t in range(count):
+                top, base, origin = t * d, t * slots, start + t * width
+                gather_run(X, origin, stop, listed, tiles, top)
+                own = filled(X, 0, 1, width)
+                if wide:
+                    own = centre(tiles, top, pivots[0], work, width)
+                for j in range(0, k, 1 if full else 4):
+                    energies, chosen = filled(X, 0, 4, width), four(j, k)
+                    if full:
+                        energy = filled(X, offsets[j, 0], 1, width)
+                        for a in range(j * depth, j * depth + d, 4):
+                            white = energies
+                            for f in range(min(a - j * depth + 4, d)):
+                                gap = row(tiles, top + f, 0, width) - centres[j, f]
+                                white = fma(column(factors, (a, a + 1, a + 2, a + 3), f), gap, white)
+                            for part in split(white):
+                                energy = fma(part, part, energy)
+                        put(table, base + j, 0, energy)
+                    elif diagonal:
+                        for f in range(d):
+                            gaps = (row(tiles, top + f, 0, width) - column(centres, chosen, f)) * column(
+                                factors, chosen, f
+                            )
+                            energies = fma(gaps, gaps, energies)
+                        put(table, base + j, 0, energies + column(offsets, chosen, 0))
+                    else:
+                        risky = True
+                        if wide:
+                            gross = own + column(offsets, chosen, 0)
+                            energies = products(factors, chosen, work, width) + gross
+                            risky = bits(energies * _ENERGY_LOSS <= gross) != 0
+                        put(
+                            table,
+                            base + j,
+                            0,
+                            squared_gaps(centres, chosen, tiles, top, width) if risky else energies,
+                        )
+
+                least, index = row(table, base, 0, width), filled(places, 0, 1, width)
+                for j in range(1, k):
+                    least = minimum(row(table, base + j, 0, width), least)
+                for j in range(k - 1, -1 if assigning else k - 1, -1):
+                    index = where(row(table, base + j, 0, width) == least, j, index)
+                shares = filled(X, 0, 1, width)
+                for j in range(base, base + k):
+                    share, pull = evaluate(pair, row(table, j, 0, width), least, m)
+                    shares = shares + share
+                    put(table, j, 0, share if assigning else where(pull < faint, 0, pull))
+                factor, row_cost = evaluate(per_row, least, shares, m)
+                weight = where(row(spare, 1, 0, width) < min(stop - origin, width), filled(X, 1, 1, width), 0)
+                if len(weights[0]):
+                    weight = ragged(weights, 0, origin, stop - origin, width)
+                cost = fma(converted(row_cost, sums), converted(weight, sums), cost)
+                if wide:
+                    safe &= bits(least * _MOMENT_LOSS < own) == 0
+                for j in range(base, base + k if len(memberships) or not assigning else 0):
+                    held = row(table, j, 0, width)
+                    put(table, j, 0, held / shares if assigning else held * (factor * weight))
+                if assigning:
+                    put(places, 0, 0, index)
+                    put(spare, 0, 0, row_cost)
+                    for c in range(min(width, stop - origin)):
+                        labels[origin + c] = places[0, c]
+                        if len(costs):
+                            costs[origin + c] = spare[0, c]
+                        for j in range(k if len(memberships) else 0):
+                            memberships[origin + c, j] = table[base + j, c]
+            if assigning:
+                continue
+
+            if wide and safe:  # the features run along the lanes, a strip at a time
+                for f in range(0, d, width):
+                    middle = ragged(pivots, 0, f, d - f, width)
+                    for i in range(count * width):
+                        gap = ragged(X, min(start + i, stop - 1), f, d - f, width) - middle
+                        put(flat, f // width * size + i, 0, gap)
+            for j in range(0, k, 4):
+                mass, chosen = filled(X, 0, 4, width), four(j, k)
+                for t in range(count):
+                    mass = mass + block(table, t * slots + j, 0, width)
+                _add_down(sums, j, 0, mass)
+                if wide and safe:
+                    for f in range(0, d, width):
+                        first = filled(X, 0, 4, width)
+                        for t in range(count):
+                            a, strip = t * slots + j, f // width * size + t * width
+                            for c in range(width):
+                                first = fma(
+                                    column(table, (a, a + 1, a + 2, a + 3), c),
+                                    row(flat, strip + c, 0, width),
+                                    first,
+                                )
+                        put(squares, j, 1 + f, block(squares, j, 1 + f, width) + converted(first, sums))
+                    _add_down(squares, j, 0, mass)
+                    continue
+                for f in range(d):
+                    first = second = filled(X, 0, 4, width)
+                    middles = column(centres, chosen, f)
+                    for t in range(count):
+                        pulls, gaps = (
+                            block(table, t * slots + j, 0, width),
+                            row(tiles, t * d + f, 0, width) - middles,
+                        )
+                        first = fma(pulls, gaps, first)
+                        if diagonal:
+                            second = fma(pulls * gaps, gaps, second)
+                    _add_down(sums, j, 1 + f, first)
+                    if diagonal:
+                        _add_down(squares, j, f, second)
+
+            if full:
+                for j in range(k):
+                    for a in range(0, d, 4):
+                        for t in range(count):
+                            for r in range(min(4, d - a)):
+                                gap = row(tiles, t * d + a + r, 0, width) - centres[j, a + r]
+                                put(work, 4 * t + r, 0, gap * row(table, t * slots + j, 0, width))
+                        for f in range(min(a + 4, d)):
+                            second, mean = filled(X, 0, 4, width), centres[j, f]
+                            for t in range(count):
+                                second = fma(
+                                    block(work, 4 * t, 0, width),
+                                    row(tiles, t * d + f, 0, width) - mean,
+                                    second,
+                                )
+                            _add_down(squares, j * depth + a, f, second)
+        return lane(total(cost), 0)
+
+    return Kernel(soft)
