@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gputax.backend.inputs import as_matrix
+from gputax.backend.inputs import as_host, as_matrix, on_device
 from gputax.backend.moments import Array
 
 Tick = Callable[[int], Any]  # told how many iterations have just ended
@@ -31,6 +31,13 @@ class Estimator(BaseEstimator):
         array = as_matrix(X)
         validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True, reset=False)
         return array
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Labels on a GPU are pickled as NumPy arrays, so that the model loads without one."""
+        return {
+            name: as_host(value) if on_device(value) else value
+            for name, value in super().__getstate__().items()
+        }
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "backend_")

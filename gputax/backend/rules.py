@@ -2,8 +2,8 @@
 
 A row has an energy for each cluster: its squared distance, or its negative log density.
 
-    share, pull = pair(energy, least energy, m)          for each cluster
-    factor, cost = row(least energy, sum of shares, m)   once
+    share, pull = pair(energy, least energy, excess)          for each cluster
+    factor, cost = row(least energy, sum of shares, excess)   once
 
 Its membership is share / (sum of shares), and its weight in the cluster's moments is pull * factor.
 """
@@ -21,7 +21,7 @@ from gputax.backend.metrics import Pair
 class Rule(NamedTuple):
     pair: Callable[[Any, Any, Any], Pair]
     row: Callable[[Any, Any, Any], Pair]
-    m: float = 1.0
+    excess: float = 1.0  # m - 1, which float32 could not get from an m near 1
 
     def formulas(self) -> tuple[Formula, Formula]:
         return _traced(self.pair), _traced(self.row)
@@ -37,26 +37,26 @@ def _closeness(energy: Any, least: Any) -> Any:
     return np.where(energy <= least, 1, least / energy)
 
 
-def _fuzzy_pair(energy: Any, least: Any, m: Any) -> Pair:
+def _fuzzy_pair(energy: Any, least: Any, excess: Any) -> Pair:
     closeness = _closeness(energy, least)
-    share = closeness ** (1 / (m - 1))
+    share = closeness ** (1 / excess)
     return share, share * closeness  # share^m
 
 
-def _fuzzy_row(least: Any, total: Any, m: Any) -> Pair:
+def _fuzzy_row(least: Any, total: Any, excess: Any) -> Pair:
     inverse = 1 / total
-    spread = inverse ** (m - 1)  # every backend skips a power of 1, so m = 2 takes none
+    spread = inverse**excess  # every backend skips a power of 1, so m = 2 takes none
     return spread * inverse, least * spread  # total^-m, and the sum of u^m d^2
 
 
-def _gaussian_pair(energy: Any, least: Any, m: Any) -> Pair:
+def _gaussian_pair(energy: Any, least: Any, excess: Any) -> Pair:
     share = np.exp(least - energy)
     return share, share
 
 
 def fuzzy(m: float) -> Rule:
     """The rule of fuzzy c-means, for m over 1."""
-    return Rule(_fuzzy_pair, _fuzzy_row, m)
+    return Rule(_fuzzy_pair, _fuzzy_row, m - 1)
 
 
-GAUSSIAN = Rule(_gaussian_pair, lambda least, total, m: (1 / total, least - np.log(total)))
+GAUSSIAN = Rule(_gaussian_pair, lambda least, total, excess: (1 / total, least - np.log(total)))

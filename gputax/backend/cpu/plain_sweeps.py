@@ -86,9 +86,9 @@ class PlainSoftSweep(_BlockSweep):
     def _share(self, energies: np.ndarray) -> tuple[np.ndarray, ...]:
         least = energies.min(axis=0)
         with np.errstate(invalid="ignore"):  # 0 / 0 for a row on a centre, which the rule discards
-            shares, pulls = self.rule.pair(energies, least, self.rule.m)
+            shares, pulls = self.rule.pair(energies, least, self.rule.excess)
         total = shares.sum(axis=0)
-        return shares, total, pulls, *self.rule.row(least, total, self.rule.m)
+        return shares, total, pulls, *self.rule.row(least, total, self.rule.excess)
 
     def moments(self, clusters: Clusters) -> Moments:
         def work(rows: slice) -> Moments:

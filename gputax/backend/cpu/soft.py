@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class CompiledSoftSweep(Sweep):
     def __init__(self, table: Table, k: int, rule: Rule, form: Form) -> None:
-        self.table, self.k, self.m, self.form = table, k, float(rule.m), form
+        self.table, self.k, self.excess, self.form = table, k, float(rule.excess), form
         n, d, dtype = len(table), table.d, table.dtype
         self.wide = form == Form.ROUND and d >= max(SCREENED_FROM, block_width(dtype) // 4)
         self.kernel = kernel(dtype, *map(encoded, rule.formulas()), int(form), self.wide)
@@ -58,7 +58,7 @@ class CompiledSoftSweep(Sweep):
             present(table.weights, 1)[None],
             table.pivot[None],
             *self._model(clusters),
-            self.m,
+            self.excess,
         )
         outputs = (
             present(result.labels, 1, np.int32),

@@ -48,7 +48,7 @@ def kernel(dtype: np.dtype, pair: str, per_row: str, form: int, wide: bool) -> K
 
         Round clusters come with their `expansion` as factors and offsets.
         """
-        X, weights, pivots, centres, factors, offsets, m = given
+        X, weights, pivots, centres, factors, offsets, excess = given
         listed, tiles, table, work, flat, spare, places = scratch
         (sums, squares), (labels, costs, memberships) = totals, outputs
         (k, d), assigning, slots = centres.shape, len(labels) > 0, len(sums)
@@ -102,10 +102,10 @@ def kernel(dtype: np.dtype, pair: str, per_row: str, form: int, wide: bool) -> K
                     index = where(row(table, base + j, 0, width) == least, j, index)
                 shares = filled(X, 0, 1, width)
                 for j in range(base, base + k):
-                    share, pull = evaluate(pair, row(table, j, 0, width), least, m)
+                    share, pull = evaluate(pair, row(table, j, 0, width), least, excess)
                     shares = shares + share
                     put(table, j, 0, share if assigning else where(pull < faint, 0, pull))
-                factor, row_cost = evaluate(per_row, least, shares, m)
+                factor, row_cost = evaluate(per_row, least, shares, excess)
                 weight = where(row(spare, 1, 0, width) < min(stop - origin, width), filled(X, 1, 1, width), 0)
                 if len(weights[0]):
                     weight = ragged(weights, 0, origin, stop - origin, width)

@@ -1,0 +1,79 @@
+"""Compiles every kind of kernel variant with NVRTC, which needs no driver. Fails on errors and on spills."""
+
+import itertools
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from cuda.bindings import nvrtc
+
+from gputax.backend.cuda import programs
+from gputax.backend.metrics import METRICS, SQUARED, Measure
+from gputax.backend.moments import Form
+from gputax.backend.rules import GAUSSIAN, fuzzy
+
+ARCHITECTURES = ("sm_75", "sm_90")
+ROUND_RULES = [programs.RuleCode.of(fuzzy(m)) for m in (2, 1.5)]
+MIXTURE = programs.RuleCode.of(GAUSSIAN)
+
+
+def narrow_variants(dtype):
+    """Registers run out first at the most clusters, so those stand for the rest."""
+    kinds = [(rule, Form.ROUND) for rule in (None, *ROUND_RULES)] + [
+        (MIXTURE, Form.DIAGONAL),
+        (MIXTURE, Form.FULL),
+    ]
+    for (rule, form), d in itertools.product(kinds, (1, 3, 5, 8)):
+        found = [programs.narrow(dtype, rule, form, k, d) for k in range(1, 33)]
+        yield from {program.BATCH: program for program in found if program}.values()
+
+
+def variants(dtype):
+    yield from (programs.plain(file, dtype) for file in ("columns", "neighbours", "advance"))
+    yield programs.tally(dtype)
+    yield from (programs.screen(dtype, d) for d in (32, 64, 96, 128, 129))
+    yield from (programs.shares(dtype, rule) for rule in (*ROUND_RULES, MIXTURE))
+    yield from (programs.distances(dtype, SQUARED, columns) for columns in (32, 64))
+    for metric, weights in itertools.product(METRICS.values(), (None, np.ones(1))):
+        yield programs.distances(dtype, Measure(metric, weights=weights), 1000)
+    for form, k, d in itertools.product(Form, (1, 64, 65), (3, 4, 15, 16)):
+        yield programs.moments(dtype, form, k, d, False)
+        if form != Form.ROUND:
+            yield from (programs.moments(dtype, form, 1, d, True), programs.energies(dtype, form, k, d))
+    yield from narrow_variants(dtype)
+
+
+def faults(job):
+    title, source, architecture = job
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    text = log.decode()
+    frames = re.findall(r"properties for (\w+)\n.*?(\d+) bytes stack frame, (\d+) bytes spill stores", text)
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS or not frames:
+        return [f"{title} on {architecture} does not compile:\n{text}"]
+    return [
+        f"{title} on {architecture}: {name} keeps {stack} bytes in local memory, {spilled} of them spilled"
+        for name, stack, spilled in frames
+        if int(stack) or int(spilled)
+    ]
+
+
+def main():
+    everything = {each.source: each for dtype in ("f4", "f8") for each in variants(np.dtype(dtype))}.values()
+    chosen = [each for each in everything if each.file in sys.argv[1:] or len(sys.argv) == 1]
+    jobs = [
+        (f"{each.file} {each.constants}", each.source, target) for each in chosen for target in ARCHITECTURES
+    ]
+    with ProcessPoolExecutor() as pool:
+        found = list(itertools.chain.from_iterable(pool.map(faults, jobs)))
+    print(*found, f"{len(chosen)} variants for {' and '.join(ARCHITECTURES)}: {len(found)} faults", sep="\n")
+    return bool(found)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

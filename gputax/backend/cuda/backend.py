@@ -1,0 +1,80 @@
+"""The CuPy backend: chooses a route for each pass from the shape of the job."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from gputax.backend import memory
+from gputax.backend.base import Backend, Sweep
+from gputax.backend.cuda import device, distances, programs, sums
+from gputax.backend.cuda.device import xp
+from gputax.backend.cuda.sweeps import NarrowSweep, TiledHardSweep, TiledSoftSweep
+from gputax.backend.inputs import as_host
+from gputax.backend.metrics import Measure
+from gputax.backend.moments import Array, Form, Moments
+from gputax.backend.rules import Rule
+from gputax.backend.table import Table
+
+
+class CudaBackend(Backend):
+    name = "cupy"
+    xp = xp
+    scratch = 1 << 24
+
+    def __init__(self, resident: Array | None) -> None:
+        """It works on the device of `resident`, or else on the current one."""
+        self.resident = resident
+
+    def active(self) -> AbstractContextManager[Any]:
+        return device.holding(self.resident)
+
+    def require(self, size: float, what: str) -> None:
+        memory.require(size, what, device.free_memory, "GPU memory")
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return as_host(array)
+
+    def take(self, array: Array, dtype: Any) -> Array:
+        if not isinstance(array, np.ndarray):
+            array = xp.asarray(array)  # from another card, if need be
+            if array.dtype == dtype and array.flags.c_contiguous and array.data.ptr % 16 == 0:
+                return array
+        self.require(array.size * np.dtype(dtype).itemsize, f"A {np.dtype(dtype)} copy of the data")
+        if isinstance(array, np.ndarray):
+            return xp.asarray(np.ascontiguousarray(array, dtype))
+        return array.astype(dtype, order="C")
+
+    def extent(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        return sums.extent(values)
+
+    def scatter(self, table: Table, form: Form, precise: bool = False) -> Moments:
+        gathered = sums.MomentSums(table.dtype, form, len(table), table.d, 1, precise)
+        pulls = None if table.weights is None else table.weights[:, None]
+        gathered.add(table.values, pulls, xp.asarray(table.pivot[None]))
+        return Moments(gathered.total().get()[None], table.d)
+
+    def pairwise(self, X: Array, Y: Array | None, measure: Measure, out: Array) -> None:
+        distances.pairwise(X, X if Y is None else Y, measure, out, 0 if Y is None else len(Y))
+
+    def smallest(self, distances: Array, k: int) -> Array:
+        return xp.argsort(distances, axis=1, kind="stable")[:, :k]
+
+    def nearest(self, X: Array, Y: Array | None, measure: Measure, k: int = 1) -> tuple[Array, Array]:
+        if k > distances.LONGEST_LIST:
+            return super().nearest(X, Y, measure, k)
+        if k > 1 or Y is None or len(Y) > min(16 * len(X), (1 << 31) - 256):
+            return distances.neighbours(X, Y, measure, k, self.scratch)
+        least, labels = xp.empty((len(X), 1), X.dtype), xp.empty((len(X), 1), np.int32)
+        distances.closest(X, Y, measure, labels, least)
+        return least, labels.astype(np.int64)
+
+    def hard_sweep(self, table: Table, k: int) -> Sweep:
+        if program := programs.narrow(table.dtype, None, Form.ROUND, k, table.d):
+            return NarrowSweep(table, k, Form.ROUND, program, 0)
+        return TiledHardSweep(table, k)
+
+    def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep:
+        if program := programs.narrow(table.dtype, programs.RuleCode.of(rule), form, k, table.d):
+            return NarrowSweep(table, k, form, program, rule.excess)
+        return TiledSoftSweep(table, k, rule, form)

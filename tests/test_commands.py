@@ -1,0 +1,140 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+from sklearn.metrics import adjusted_rand_score
+
+from gputax import read_table
+from gputax.cli import main
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+WINE, PHOTO = EXAMPLES / "wine.csv", EXAMPLES / "rocket.jpg"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    try:
+        return main(list(map(str, arguments)))
+    except SystemExit as stop:
+        return stop.code
+
+
+def clustered(path, *options):
+    assert run("cluster", path, "-o", "out.csv", *options) == 0
+    return list(csv.reader(Path("out.csv").read_text("utf-8").splitlines()))
+
+
+def written(content):
+    Path("in.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return "in.csv"
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fcm", "gmm"])
+def test_wine_falls_into_its_cultivars(method):
+    header, *rows = clustered(WINE, "-k", 3, "--method", method)
+    assert header == ["wine", "cluster"] and len(rows) == 178
+    assert adjusted_rand_score([name[0] for name, _ in rows], [label for _, label in rows]) > 0.84
+
+
+def test_the_seed_does_not_matter_on_wine_but_standardising_does():
+    first = clustered(WINE, "-k", 3)
+    assert all(clustered(WINE, "-k", 3, "--seed", seed) == first for seed in range(1, 10))
+    assert clustered(WINE, "-k", 3, "--no-standardize") != first
+
+
+@pytest.mark.parametrize(
+    ("content", "ids", "columns"),
+    [
+        ("x,y\n5,2\n3,4\n9,1\n", ["1", "2", "3"], ["x", "y"]),
+        ('\ufeffname,x\r\n"Łoś, A",1\r\nNA,2\r\n\r\n,\r\n', ["Łoś, A", "NA"], ["x"]),
+        ("code,x\n007,1\n12,2\n", ["007", "12"], ["x"]),
+        ("n,x\n1,5\n2,3\n3,8\n", ["1", "2", "3"], ["x"]),
+        (",x\n10,5\n7,3\n", ["10", "7"], ["x"]),
+        ("x, name, kind,\n5,a,p,\n3,b,q,\n", ["a", "b"], ["x"]),
+        ("country,2020,2021\nA,1,2\nB,3,4\n", ["A", "B"], ["2020", "2021"]),
+    ],
+)
+def test_ids_are_never_features(content, ids, columns):
+    table = read_table(written(content))
+    assert (table.ids, table.columns) == (ids, columns)
+
+
+def test_chosen_columns_and_empty_cells():
+    table = read_table(written("a,key,b,c\n1,01,,x\n2,02,4,y\n"), id_column="key", columns=["b", "a"])
+    assert (table.ids, table.text_columns["c"]) == (["01", "02"], ["x", "y"])
+    assert_array_equal(table.values, [[np.nan, 1], [4, 2]])
+
+
+def test_ids_do_not_become_formulas():
+    rows = clustered(written("id,x\n=1+1,1\n-5,2\n@a,9\n"), "-k", 2)
+    assert rows[1:] == [["'=1+1", "0"], ["-5", "0"], ["'@a", "1"]]
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fcm", "gmm"])
+def test_a_photograph(method):
+    assert run("segment", PHOTO, "-k", 6, "-o", "new/out", "--method", method) == 0
+    labels, preview = Image.open("new/out/rocket.labels.png"), Image.open("new/out/rocket.preview.png")
+    photo = np.asarray(Image.open(PHOTO), float)
+    brightness = [photo[np.asarray(labels) == label].mean() for label in range(6)]
+    assert labels.mode == "L" and np.argmin(brightness) == 0
+    assert (np.asarray(preview.convert("RGBA"))[..., :3] - photo).std() < 0.6 * photo.std()
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (
+            "x,y\n1,2\n3,oops\n7,5\n",
+            "cluster in.csv -k 2 -o o.csv",
+            "row 2, column 'y': 'oops' is not a number",
+        ),
+        ('x,y\n1,"2,5"\n3,"4,5"\n', "cluster in.csv -k 2 -o o.csv", "'2,5' is not a number"),
+        ("x,y\n1,2\n3,\n", "cluster in.csv -k 2 -o new/o.csv", "row 2, column 'y': the cell is empty"),
+        ("x,y\n1,2\n3,inf\n", "cluster in.csv -k 2 -o o.csv", "infinite"),
+        ("x,y\n1,2,3\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "more cells"),
+        ("x,y\n1,2\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "line 3"),
+        ("x;y\n1,5;2\n", "cluster in.csv -k 1 -o o.csv", "semicolons"),
+        ("1,2\n3,4\n", "cluster in.csv -k 1 -o o.csv", "Add a header"),
+        ("A,1.5,2.5\nB,3,4\n", "cluster in.csv -k 1 -o o.csv", "Add a header"),
+        ("x,y\n", "cluster in.csv -k 1 -o o.csv", "no rows"),
+        ("", "cluster in.csv -k 1 -o o.csv", "empty"),
+        (b"x,\xb3\n1,2\n", "cluster in.csv -k 1 -o o.csv", "not UTF-8"),
+        ("x\n1\n", "cluster in.csv -k 2 -o o.csv", "more than the 1 rows"),
+        ("x\n1\n", "cluster in.csv -k 0 -o o.csv", "at least 1"),
+        ("x\n1\n", "cluster in.csv -k 1 -o ./in.csv", "overwrite the input"),
+        ("x\n1\n", "cluster in.csv -k 1 -o .", "not a regular file"),
+        ("", "cluster gone.csv -k 1 -o o.csv", "gone.csv: No such file"),
+        ("", "segment photo.jpg in.csv -k 2 -o out", "not an image"),
+        (PHOTO.read_bytes()[:9000], "segment in.csv -k 2 -o out", "truncated"),
+        ("", "segment photo.jpg -k 2 -o in.csv", "Cannot write"),
+        ("", "segment photo.jpg photo.jpg -k 2 -o out", "overwrite each other"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(content, arguments, message, capsys):
+    Path("photo.jpg").write_bytes(PHOTO.read_bytes())
+    written(content)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert run(*arguments.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert {path: path.is_file() and path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_info_says_which_backend_and_why(cupy, capsys, monkeypatch):
+    assert run("info") == 0
+    assert '"auto" picks cupy' in capsys.readouterr().out
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = subprocess.run(
+        [sys.executable, "-m", "gputax", "info"], capture_output=True, text=True, cwd=EXAMPLES.parent
+    )
+    assert '"auto" picks numpy, because' in done.stdout

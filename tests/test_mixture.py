@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import sklearn.mixture
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import adjusted_rand_score
+
+from gputax import GaussianMixture
+from tests import naive
+
+KINDS = ["full", "tied", "diag", "spherical"]
+
+
+def start(X, kind, k=3):
+    d = X.shape[1]
+    precisions = {
+        "full": [np.eye(d)] * k,
+        "tied": np.eye(d),
+        "diag": np.ones((k, d)),
+        "spherical": np.ones(k),
+    }
+    given = {
+        "weights_init": np.full(k, 1 / k),
+        "means_init": X[:k],
+        "precisions_init": np.array(precisions[kind]),
+    }
+    return {"n_components": k, "covariance_type": kind, "reg_covar": 1e-6, **given}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_start_gives_scikit_learns_model(route, kind):
+    X = naive.blobs(300, 4, 3, apart=5)[0] @ np.triu(np.ones((4, 4)))
+    ours, theirs = (
+        each(**start(X, kind)).fit(X) for each in (GaussianMixture, sklearn.mixture.GaussianMixture)
+    )
+    for name in (
+        "weights_",
+        "means_",
+        "covariances_",
+        "precisions_",
+        "precisions_cholesky_",
+        "lower_bound_",
+        "n_iter_",
+    ):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, atol=1e-11, err_msg=name)
+    for name in ("predict", "predict_proba", "score_samples", "score", "bic", "aic"):
+        assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), rtol=1e-8, atol=1e-11, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_weights_are_repeats(kind):
+    X, counts = naive.blobs(100, apart=4)[0], np.arange(100) % 4
+    weighted = GaussianMixture(**start(X, kind)).fit(X, sample_weight=counts)
+    repeated = GaussianMixture(**start(X, kind)).fit(np.repeat(X, counts, axis=0))
+    assert_allclose(weighted.covariances_, repeated.covariances_)
+    assert_allclose(weighted.bic(X, counts), repeated.bic(np.repeat(X, counts, axis=0)))
+
+
+@given(seed=st.integers(0, 999), kind=st.sampled_from(KINDS), rounded=st.booleans())
+def test_the_likelihood_never_falls(seed, kind, rounded):
+    X = naive.blobs(80, 3, 4, 3, seed)[0]
+    model = GaussianMixture(4, covariance_type=kind, tol=1e-5, max_iter=9999, random_state=seed)
+    assert np.diff(model.fit(np.round(X) if rounded else X).lower_bounds_).min() > -1e-10
+
+
+def test_bic_finds_the_number_of_components():
+    X, _ = naive.blobs()
+    assert np.argmin([GaussianMixture(k, random_state=0).fit(X).bic(X) for k in range(1, 7)]) == 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_grey_pixels_and_constant_columns(route, kind):
+    truth = np.arange(300) % 3
+    grey = np.round(40 + 80 * truth + np.random.default_rng(0).normal(0, 6, 300))
+    X = np.column_stack([grey, grey, grey, np.full(300, 255)]).astype(np.uint8)
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    assert naive.same_partition(model.labels_, truth)
+    assert np.isfinite(model.score_samples(X)).all()
+
+
+def test_a_collinear_column_changes_no_label(route, dtype):
+    X, truth = naive.blobs()
+    wider = np.column_stack([X, X.sum(axis=1)]).astype(dtype)
+    assert naive.same_partition(GaussianMixture(3, random_state=0).fit(wider).labels_, truth)
+
+
+def test_counts_do_not_collapse_onto_one_value():
+    truth = np.arange(2000) % 2
+    X = np.random.default_rng(0).poisson(np.array([[0.5, 8], [6, 1]])[truth])
+    assert adjusted_rand_score(GaussianMixture(2, random_state=0).fit(X).labels_, truth) > 0.95
+    assert np.linalg.eigvalsh(GaussianMixture(6, random_state=0).fit(X).covariances_).min() > 0.08
+
+
+def test_the_floor_spares_small_units_and_far_tight_clusters(route):
+    X = np.random.default_rng(0).normal(size=(400, 2)) * [1, 1e-6]
+    X[::2, 0] += 1e5
+    model = GaussianMixture(2, means_init=X[:2]).fit(X)
+    assert_allclose(model.covariances_, [np.cov(X[first::2].T, ddof=0) for first in (0, 1)], rtol=1e-6)
+
+
+def test_a_start_far_from_all_data(route, dtype):
+    X, truth = naive.blobs()
+    model = GaussianMixture(3, means_init=[[1e3, 0], [2e3, 0], [3e3, 0]], tol=1e-6, max_iter=500).fit(
+        X.astype(dtype)
+    )
+    assert naive.same_partition(model.labels_, truth)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_samples_follow_the_model(kind):
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(
+        naive.blobs(k=2)[0] @ [[1, 2], [0, 1]]
+    )
+    rows, labels = model.sample(40_000)
+    assert_allclose(np.bincount(labels) / 40_000, model.weights_, atol=0.01)
+    again = GaussianMixture(2, covariance_type=kind, means_init=model.means_).fit(rows)
+    assert_allclose(again.covariances_, model.covariances_, rtol=0.06, atol=0.03)
+
+
+@pytest.mark.filterwarnings("ignore:.*max_iter")
+def test_warm_start_goes_on():
+    X, _ = naive.blobs(apart=3)
+    stepwise = GaussianMixture(3, max_iter=2, tol=0, warm_start=True, random_state=0).fit(X).fit(X)
+    assert_array_equal(stepwise.means_, GaussianMixture(3, max_iter=4, tol=0, random_state=0).fit(X).means_)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reg_covar": 0}, "covariance is singular"),
+        ({"weights_init": [0.2, 0.2]}, "sum to 1"),
+        ({"precisions_init": [[[1, 2], [2, 1]]] * 2}, "positive definite"),
+        ({"means_init": [[0, 0]]}, r"shape \(2, 2\)"),
+        ({"covariance_type": "round"}, "covariance_type must be one of"),
+    ],
+)
+def test_errors_name_the_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        GaussianMixture(2, **options).fit(naive.blobs()[0] * [1, 0])
