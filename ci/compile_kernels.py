@@ -64,6 +64,7 @@ def faults(job):
 
 
 def main():
+    """Arguments name the files to compile; by default all."""
     everything = {each.source: each for dtype in ("f4", "f8") for each in variants(np.dtype(dtype))}.values()
     chosen = [each for each in everything if each.file in sys.argv[1:] or len(sys.argv) == 1]
     jobs = [

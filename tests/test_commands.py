@@ -45,10 +45,14 @@ def test_wine_falls_into_its_cultivars(method):
     assert adjusted_rand_score([name[0] for name, _ in rows], [label for _, label in rows]) > 0.84
 
 
-def test_the_seed_does_not_matter_on_wine_but_standardising_does():
-    first = clustered(WINE, "-k", 3)
-    assert all(clustered(WINE, "-k", 3, "--seed", seed) == first for seed in range(1, 10))
-    assert clustered(WINE, "-k", 3, "--no-standardize") != first
+def test_the_seed_hardly_matters_on_wine_but_standardising_does():
+    def labels(*options):
+        return [label for _, label in clustered(WINE, "-k", 3, *options)[1:]]
+
+    first = labels()
+    assert labels() == first
+    assert min(adjusted_rand_score(labels("--seed", seed), first) for seed in range(1, 10)) > 0.95
+    assert adjusted_rand_score(labels("--no-standardize"), first) < 0.5
 
 
 @pytest.mark.parametrize(

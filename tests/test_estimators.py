@@ -33,7 +33,7 @@ def centres(model):
 
 
 def waivers(estimator):
-    reason = "random starts differ between weighted rows and shuffled repeats; other tests fix the start and compare"
+    reason = "weighted rows and shuffled repeats draw different starts; other tests compare from one start"
     return {} if isinstance(estimator, PCA) else {"check_sample_weight_equivalence_on_dense_data": reason}
 
 
@@ -121,9 +121,10 @@ def test_device_input_stays_on_the_device(cupy, kind):
 @each_clusterer
 def test_a_model_fitted_on_the_device_loads_without_one(cupy, kind):
     model = kind(3, random_state=0).fit(cupy.asarray(X))
-    code = "import pickle, sys; sys.modules['cupy'] = None; print(pickle.load(sys.stdin.buffer).labels_.tolist())"
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).labels_.tolist(), end='')"
+    code += "; assert 'cupy' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(model), capture_output=True)
-    assert done.stdout.decode().strip() == str(model.labels_.get().tolist()), done.stderr
+    assert (done.returncode, done.stdout.decode()) == (0, str(model.labels_.get().tolist())), done.stderr
 
 
 def test_other_libraries_arrays_come_by_dlpack(cupy):

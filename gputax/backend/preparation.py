@@ -92,7 +92,7 @@ def standardized(tables: list[Table], V: Any) -> list[Array]:
 
 
 def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The root of the diagonal, and the eigenpairs of the matrix scaled by it, so that units do not matter."""
+    """The root of the diagonal, and the eigenpairs of the matrix scaled by it, which is free of units."""
     scale = np.sqrt(abs(np.diag(matrix)))
     inverse = 1 / np.where(scale > 0, scale, 1)
     values, vectors = np.linalg.eigh(matrix * inverse * inverse[:, None])

@@ -125,8 +125,8 @@ class Table:
             return self if within(FLOAT32_LIMIT, low, high) else self.in_float64().squarable(others)
         if not within(FLOAT64_LIMIT, low.min(keepdims=True), high.max(keepdims=True)):
             raise ValueError(
-                f"The values run from {low.min():.3g} to {high.max():.3g}, so float64 cannot hold their squared "
-                f"differences. Rescale them to between {1 / FLOAT64_LIMIT:.0e} and {FLOAT64_LIMIT:.0e}."
+                f"The values run from {low.min():.3g} to {high.max():.3g}, so float64 cannot hold their "
+                f"squares. Rescale them to between {1 / FLOAT64_LIMIT:.0e} and {FLOAT64_LIMIT:.0e}."
             )
         return self
 

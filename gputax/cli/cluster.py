@@ -26,13 +26,9 @@ def run(arguments: Namespace) -> None:
     print(f"Columns used{' (standardised)' * arguments.standardize}: {', '.join(table.columns)}")
     if table.text_columns:
         print(f"Text columns left out: {', '.join(table.text_columns)}")
-    print(
-        f"Rows are named by {'their numbers' if table.id_column is None else f'the column {table.id_column!r}'}."
-    )
-    sizes = ", ".join(map(str, np.bincount(labels)))
-    print(
-        f"{arguments.output}: {len(labels):,} rows in clusters of {sizes} ({arguments.method} on {model.backend_})"
-    )
+    print("Rows are named by", "their numbers" if table.id_column is None else repr(table.id_column))
+    sizes, how = ", ".join(map(str, np.bincount(labels))), f"{arguments.method} on {model.backend_}"
+    print(f"{arguments.output}: {len(labels):,} rows in clusters of {sizes} ({how})")
 
 
 def _complete(table: DataTable, arguments: Namespace) -> np.ndarray:

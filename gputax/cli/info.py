@@ -26,4 +26,4 @@ def _choice(setting: str, problem: str | None) -> str:
         return f"{setting}, because GPUTAX_BACKEND says so"
     if problem:
         return f'"auto" picks numpy, because {problem}'
-    return '"auto" picks cupy for device arrays and for jobs that repay the copy to the card, and numpy for the rest'
+    return '"auto" picks cupy for device arrays and for jobs that repay the copy, and numpy for the rest'

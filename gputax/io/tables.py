@@ -47,10 +47,6 @@ def read_table(
         raise ValueError(
             f"{path} is separated by semicolons or tabs. Save it with commas and decimal points."
         )
-    if columns is None and pd.to_numeric(pd.Series(names), errors="coerce").notna().all():
-        raise ValueError(
-            f"The first row of {path} holds only numbers. Add a header, or name the columns to use."
-        )
     wanted = None if columns is None else [_place(name, names, path) for name in columns]
     key = None if id_column is None else _place(id_column, names, path)
 
@@ -74,6 +70,11 @@ def read_table(
     if not numbers or key in (wanted or ()):
         raise ValueError(
             f"{path} has no column of numbers" + (" besides the id." if key is not None else ".")
+        )
+    if columns is None and id_column is None and names[0] and _are_data([names[place] for place in numbers]):
+        raise ValueError(
+            f"The first row of {path} holds numbers, not names. Add a header or, if that is one, name the id "
+            "column or the columns to use."
         )
     key = next(iter(texts), None) if key is None else key
     return DataTable(
@@ -107,6 +108,15 @@ def _place(name: str, names: list[str], path: Path) -> int:
             f"{path} has {names.count(name) or 'no'} columns named {name!r}; it has {', '.join(names)}."
         )
     return names.index(name)
+
+
+def _are_data(names: list[str]) -> bool:
+    """Numbers name columns only as a series, such as years or wavelengths."""
+    numbers = pd.to_numeric(pd.Series(names), errors="coerce").to_numpy(float)
+    steps = np.diff(numbers)
+    years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names) and (steps > 0).all()
+    even = len(steps) >= 3 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.01, atol=0)
+    return bool(np.isfinite(numbers).all() and not years and not even)
 
 
 def _text(cells: pd.Series) -> list[str]:

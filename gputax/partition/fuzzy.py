@@ -16,7 +16,7 @@ from gputax.partition.prototypes import Prototypes
 from gputax.partition.sampling import sample_size, subsample
 from gputax.partition.seeding import reseed
 
-_LADDER = (2.0, 1.7, 1.5, 1.35, 1.25, 1.15, 1.1, 1.05, 1.02, 1.01, 1.0)  # what m="auto" tries
+_LADDER: tuple[float, ...] = (2.0, 1.7, 1.5, 1.35, 1.25, 1.15, 1.1, 1.05, 1.02, 1.01, 1.0)  # for "auto"
 _COLLAPSE = 0.25  # two centres are one if they are this much nearer than the means of their rows
 _CRISP = 1 + 1e-6  # as good as k-means, but by the pass that the fit has compiled already
 
@@ -116,8 +116,9 @@ class FuzzyCMeans(Prototypes):
         with self._opened(array, k, sample_weight) as table:
             table = _wide_enough(table.squarable(centres), k, self.m_)
             clusters = Clusters(centres.astype(table.dtype))
-            labels, cost, _, shares = sweep_for(table, k, self.m_).assign(clusters, memberships=memberships)
-            if memberships and shares is None:
+            sweep = sweep_for(table, k, self.m_)
+            labels, cost, _, shares = sweep.assign(clusters, memberships=memberships and self.m_ > 1)
+            if memberships and self.m_ == 1:
                 xp = table.backend.xp
                 shares = table.backend.empty((len(table), k), table.dtype, "The table of memberships")
                 xp.equal(labels[:, None], xp.arange(k), out=shares)

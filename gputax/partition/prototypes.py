@@ -43,7 +43,7 @@ class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     @contextmanager
     def _opened(self, array: Array, k: int, sample_weight: Any = None) -> Iterator[Table]:
-        with open_table(array, self.backend, Job.of_clusters(*array.shape, k)) as table:
+        with open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as table:
             yield table.weighted(sample_weight)
 
     def _checked_k(self, array: Array) -> int:

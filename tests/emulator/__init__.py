@@ -11,7 +11,7 @@ import numpy as np
 from tests.emulator import arrays, kernels
 
 MEMORY = 8 << 30
-# Only functions that CuPy has too; the kernel checks hold this list against the real package.
+# List only functions that CuPy has too.
 FUNCTIONS = """arange argsort bincount cbrt concatenate copyto equal flatnonzero isfinite ldexp matmul maximum
 may_share_memory minimum sqrt stack take_along_axis where""".split()  # noqa: SIM905
 

@@ -9,6 +9,7 @@ are those of a plain search. Only rows that change cluster touch the sums.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class BoundedSweep(Sweep):
     def moments(self, clusters: Clusters) -> Moments:
         if self.sums is None:
             shape = len(self.parts), 2 * self.k, 4 + round_up(self.table.d, 4)
-            self.table.backend.require(4 * len(self.table) + 8 * np.prod(shape), "The sums of k-means")
+            self.table.backend.require(4 * len(self.table) + 8 * math.prod(shape), "The sums of k-means")
             self.counted, self.sums, self.last = (
                 np.full(len(self.table), self.k, np.int32),
                 np.zeros(shape),

@@ -82,7 +82,7 @@ def _own_square(X: Matrix, i: int, centres: Matrix, j: int, like: Matrix, piece:
 
 @inlined
 def _add_exactly(sums: Matrix, j: int, f: int, term: Any) -> None:
-    """Row 2j + 1 keeps what row 2j rounds off (Knuth's two-sum), so a row that leaves takes all it brought."""
+    """Row 2j + 1 keeps what row 2j rounds off (Knuth's two-sum), so a term can be taken out again whole."""
     before = row(sums, 2 * j, f, 4)
     after = before + term
     seen = after - before

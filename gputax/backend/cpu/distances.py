@@ -86,8 +86,8 @@ def neighbours_kernel(dtype: np.dtype, step: str, finish: str) -> Kernel:
         last = found.shape[1] - 1
         for start in range(rows[0], rows[1], width):
             gather_run(X, start, rows[1], listed, tile, 0)
-            for c in range(width):
-                worst[0, c] = np.inf if start + c < rows[1] else -np.inf
+            for slot in range(width):
+                worst[0, slot] = np.inf if start + slot < rows[1] else -np.inf
             for j in range(0, len(Y), 4):
                 distances = _measured(step, finish, width, Y, four(j, len(Y)), tile, 0, w, p)
                 hits = bits(distances < row(worst, 0, 0, width))

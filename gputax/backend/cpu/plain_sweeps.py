@@ -105,8 +105,8 @@ class PlainSoftSweep(_BlockSweep):
                     pulled @ gaps.mT if self.form == Form.FULL else np.einsum("jfi,jfi->jf", pulled, gaps)
                 )
                 sums = [pulled.sum(axis=2), second.reshape(len(mass), -1)]
-            cost = float((cost * self._weights(rows)).sum())
-            return Moments(np.concatenate([mass, *sums], axis=1), self.table.d, cost)
+            total = float((cost * self._weights(rows)).sum())
+            return Moments(np.concatenate([mass, *sums], axis=1), self.table.d, total)
 
         return self._total(work)
 

@@ -10,6 +10,7 @@ from gputax.backend.cpu.lanes import (
     bits,
     block,
     column,
+    converted,
     evaluate,
     filled,
     fma,
@@ -21,7 +22,6 @@ from gputax.backend.cpu.lanes import (
     split,
     total,
     where,
-    converted,
 )
 from gputax.backend.cpu.tiles import centre, four, gather_run, products, squared_gaps
 from gputax.backend.moments import Form

@@ -1,4 +1,4 @@
-"""The CUDA source of each kernel variant. Nothing here needs a GPU, so every variant can be compiled anywhere."""
+"""The CUDA source of each kernel variant. Nothing here needs a GPU, so CI can compile them all."""
 
 import re
 from functools import cache
@@ -23,9 +23,16 @@ _OPERATORS = {
 }
 _EXACT = {
     **{name: f"{{}} {symbol} {{}}" for name, symbol in (_OPERATORS | COMPARISONS).items()},
-    **{"where": "{} ? {} : {}", "fma": "fma({}, {}, {})", "negative": "-{}", "absolute": "fabs({})"},
-    **{"minimum": "fmin({}, {})", "maximum": "fmax({}, {})", "sqrt": "sqrt({})", "log": "log({})"},
-    **{"exp": "exp({})", "power": "pow({}, {})"},
+    "where": "{} ? {} : {}",
+    "fma": "fma({}, {}, {})",
+    "negative": "-{}",
+    "absolute": "fabs({})",
+    "minimum": "fmin({}, {})",
+    "maximum": "fmax({}, {})",
+    "sqrt": "sqrt({})",
+    "log": "log({})",
+    "exp": "exp({})",
+    "power": "pow({}, {})",
 }
 _QUICK = _EXACT | {"divide": "quick_divide({}, {})", "exp": "quick_exp({})", "power": "quick_power({}, {})"}
 _NARROW_REGISTERS = 192  # of a thread's 255

@@ -1,0 +1,25 @@
+"""python -m benchmarks [WORD...] runs the jobs whose names hold every word; by default all that can run."""
+
+import os
+import sys
+import warnings
+
+for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would hold BLAS, and so the peers, back
+    os.environ.pop(setting, None)
+
+
+def main():
+    from benchmarks import core_cpu, core_gpu, harness
+    from gputax.backend.selection import gpu_problem
+
+    warnings.simplefilter("ignore")
+    jobs = [job for module in (core_cpu, core_gpu) for job in module.JOBS]
+    jobs = [job for job in jobs if all(word in job.name for word in sys.argv[1:])]
+    if problem := any(job.on_gpu for job in jobs) and gpu_problem():
+        print(f"GPU jobs are skipped: {problem}.\n")
+    print(harness.HEADER)
+    agreed = [harness.report(job) for job in jobs if not (job.on_gpu and problem)]
+    return not all(agreed)
+
+
+sys.exit(main())

@@ -1,0 +1,142 @@
+"""Distances, k-means, fuzzy c-means, EM and PCA on the CPU."""
+
+import numpy as np
+import sklearn.cluster
+import sklearn.decomposition
+import sklearn.mixture
+import sklearn.neighbors
+from scipy.spatial import distance
+
+import gputax
+from benchmarks.harness import Job, Peer, blobs
+
+SHAPES = [(2_000_000, 3, 8), (500_000, 16, 32), (100_000, 128, 256)]
+CPU = {"backend": "numpy"}
+
+
+def inertia(X, centres):
+    return (gputax.distance.nearest(X, centres)[0] ** 2).sum(dtype=float)
+
+
+def kmeans(n, d, k, apart=2.0, dtype="f4", goal=2):
+    def lloyd(kind, **options):
+        return lambda X: kind(k, init=X[:k], tol=0, max_iter=30, **options).fit(X).cluster_centers_
+
+    def faiss(X):
+        model = __import__("faiss").Kmeans(d, k, niter=30, max_points_per_centroid=n)
+        model.train(X, init_centroids=X[:k].copy())
+        return model.centroids
+
+    name = (
+        f"k-means, {n:,} x {d}, k = {k}" + ", nearly one blob" * (apart < 2) + ", float64" * (dtype == "f8")
+    )
+    peers = [Peer("sklearn", lloyd(sklearn.cluster.KMeans), goal)] + [Peer("faiss", faiss)] * (
+        apart == 2 and dtype == "f4"
+    )
+    return Job(name, lambda: blobs(n, d, k, dtype, apart), lloyd(gputax.KMeans, **CPU), peers, 5e-3, inertia)
+
+
+def default_kmeans(n, d, k):
+    def fit(kind, **options):
+        return lambda X: kind(k, random_state=0, **options).fit(X).inertia_
+
+    peers = [Peer("sklearn", fit(sklearn.cluster.KMeans))]
+    return Job(
+        f"k-means with defaults, {n:,} x {d}, k = {k}",
+        lambda: blobs(n, d, k),
+        fit(gputax.KMeans, **CPU),
+        peers,
+        0.05,
+    )
+
+
+def fuzzy(n, d, k, goal):
+    """The centres start off the rows and the blobs lie apart, so 30 iterations neither end nor collapse."""
+
+    def data():
+        X = blobs(n, d, k, apart=d**0.5 + 1)
+        shares = 1 / distance.cdist(X[:k] + np.float32(0.5), X, "sqeuclidean")
+        return X, shares / shares.sum(axis=0)
+
+    def ours(given):
+        X = given[0]
+        model = gputax.FuzzyCMeans(k, m=2, init=X[:k] + np.float32(0.5), tol=0, max_iter=30, **CPU).fit(X)
+        assert model.n_iter_ == 30
+        return model.cluster_centers_
+
+    def peer(given):
+        return __import__("skfuzzy").cmeans(given[0].T, k, 2, 0, 31, init=given[1])[0]  # it stops one short
+
+    return Job(f"fuzzy c-means, {n:,} x {d}, k = {k}", data, ours, [Peer("skfuzzy", peer, goal)])
+
+
+def mixture_start(X, k, kind="full"):
+    d = X.shape[1]
+    precisions = np.tile(np.eye(d, dtype="f4"), (k, 1, 1)) if kind == "full" else np.ones((k, d), "f4")
+    start = {"weights_init": np.full(k, 1 / k, "f4"), "means_init": X[:k], "precisions_init": precisions}
+    return start | {"covariance_type": kind, "tol": 0, "max_iter": 10, "reg_covar": 1e-6}
+
+
+def mixture(n, d, k, goal, kind="full"):
+    def fit(model, **options):
+        return lambda X: model(k, **mixture_start(X, k, kind), **options).fit(X).lower_bound_
+
+    peers = [Peer("sklearn", fit(sklearn.mixture.GaussianMixture), goal)]
+    return Job(
+        f"EM, {kind}, {n:,} x {d}, k = {k}", lambda: blobs(n, d, k), fit(gputax.GaussianMixture, **CPU), peers
+    )
+
+
+def distances(n, d, metric, goal=None):
+    return Job(
+        f"distances, {metric}, {n:,} x {n:,} x {d}, float64",
+        lambda: blobs(n, d, 8, "f8"),
+        lambda X: gputax.distance.cdist(X, X, metric, **CPU),
+        [Peer("scipy", lambda X: distance.cdist(X, X, metric), goal)],
+        1e-12,
+        lambda X, matrix: matrix[::97, ::89],
+    )
+
+
+def neighbours(n, d, k):
+    return Job(
+        f"nearest, {n:,} x {d}, k = {k}",
+        lambda: blobs(n, d, 8),
+        lambda X: gputax.distance.nearest(X, k=k, **CPU)[0],
+        [
+            Peer(
+                "sklearn",
+                lambda X: sklearn.neighbors.NearestNeighbors(n_neighbors=k, n_jobs=-1).fit(X).kneighbors()[0],
+            )
+        ],
+    )
+
+
+def pca(n, d, goal=None):
+    def fit(kind, **options):
+        return lambda X: kind(**options).fit(X).explained_variance_
+
+    return Job(
+        f"PCA, {n:,} x {d}",
+        lambda: blobs(n, d, 8),
+        fit(gputax.PCA, **CPU),
+        [Peer("sklearn", fit(sklearn.decomposition.PCA), goal)],
+    )
+
+
+JOBS = [
+    *(kmeans(*shape) for shape in SHAPES),
+    *(kmeans(n, d, k, apart=2 / d**0.25) for n, d, k in SHAPES[1:]),
+    *(kmeans(*shape, goal=None) for shape in [(300_000, 2, 200), (200_000, 50, 10), (20_000, 784, 50)]),
+    kmeans(300_000, 24, 60, dtype="f8", goal=None),
+    *(default_kmeans(*shape) for shape in [(300, 9, 4), (5_000, 10, 8), *SHAPES]),
+    *(fuzzy(*shape, goal) for shape, goal in zip(SHAPES, (100, 100, 50), strict=True)),
+    mixture(*SHAPES[0], 15),
+    mixture(*SHAPES[1], 5),
+    mixture(100_000, 64, 64, None, "diag"),
+    distances(10_000, 16, "euclidean", 3),
+    *(distances(*case) for case in [(300, 9, "euclidean"), (3_000, 300, "cosine"), (5_000, 16, "cityblock")]),
+    *(neighbours(*shape) for shape in [(30_000, 32, 5), (200_000, 3, 5)]),
+    pca(500_000, 64, 1),
+    *(pca(*shape) for shape in [(300, 9), (2_000_000, 5), (20_000, 784)]),
+]
