@@ -1,5 +1,7 @@
 """Distances, k-means, fuzzy c-means, EM and PCA on the CPU."""
 
+from importlib import import_module
+
 import numpy as np
 import sklearn.cluster
 import sklearn.decomposition
@@ -23,7 +25,7 @@ def kmeans(n, d, k, apart=2.0, dtype="f4", goal=2):
         return lambda X: kind(k, init=X[:k], tol=0, max_iter=30, **options).fit(X).cluster_centers_
 
     def faiss(X):
-        model = __import__("faiss").Kmeans(d, k, niter=30, max_points_per_centroid=n)
+        model = import_module("faiss").Kmeans(d, k, niter=30, max_points_per_centroid=n)
         model.train(X, init_centroids=X[:k].copy())
         return model.centroids
 
@@ -51,22 +53,26 @@ def default_kmeans(n, d, k):
 
 
 def fuzzy(n, d, k, goal):
-    """The centres start off the rows and the blobs lie apart, so 30 iterations neither end nor collapse."""
+    """The centres start off the rows, and the blobs lie far enough apart not to collapse."""
 
     def data():
         X = blobs(n, d, k, apart=d**0.5 + 1)
         shares = 1 / distance.cdist(X[:k] + np.float32(0.5), X, "sqeuclidean")
         return X, shares / shares.sum(axis=0)
 
+    def fit(X):
+        return gputax.FuzzyCMeans(k, m=2, init=X[:k] + np.float32(0.5), tol=0, max_iter=30, **CPU).fit(X)
+
     def ours(given):
-        X = given[0]
-        model = gputax.FuzzyCMeans(k, m=2, init=X[:k] + np.float32(0.5), tol=0, max_iter=30, **CPU).fit(X)
-        assert model.n_iter_ == 30
+        steps.append((model := fit(given[0])).n_iter_)  # under 30 if only rounding noise is left
         return model.cluster_centers_
 
     def peer(given):
-        return __import__("skfuzzy").cmeans(given[0].T, k, 2, 0, 31, init=given[1])[0]  # it stops one short
+        centres, *_, taken, _ = import_module("skfuzzy").cmeans(given[0].T, k, 2, 0, steps[-1], init=given[1])
+        assert taken == steps[-1]
+        return centres
 
+    steps = []
     return Job(f"fuzzy c-means, {n:,} x {d}, k = {k}", data, ours, [Peer("skfuzzy", peer, goal)])
 
 

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from gputax.backend.selection import cuda
+
 
 @dataclass
 class Peer:
@@ -43,7 +45,7 @@ def on_host(answer):
 
 def timed(job, run, data):
     """The best of up to five runs after a warm-up; a run of over five seconds is its own warm-up."""
-    wait = __import__("cupy").cuda.runtime.deviceSynchronize if job.on_gpu else lambda: None
+    wait = cuda().xp.cuda.runtime.deviceSynchronize if job.on_gpu else lambda: None
     times = []
     while len(times) < 6 and (sum(times[1:]) < 3) and not (times and min(times) > 5 and run is not job.ours):
         answer = None
@@ -59,7 +61,7 @@ def timed(job, run, data):
 def peak_memory(job, data):
     """Bytes beyond the input: what NumPy allocates, or what CuPy's pool grows by."""
     if job.on_gpu:
-        pool = __import__("cupy").get_default_memory_pool()
+        pool = cuda().xp.get_default_memory_pool()
         pool.free_all_blocks()
         before = pool.total_bytes()
         job.ours(data)
