@@ -21,5 +21,6 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
+pytest -q -n auto --wide-vectors -k "compiled and not estimators"
 for example in examples/*.py; do python "$example"; done
 python ci/compile_kernels.py

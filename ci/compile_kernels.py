@@ -9,6 +9,7 @@ import numpy as np
 from cuda.bindings import nvrtc
 
 from gputax.backend.cuda import programs
+from gputax.backend.linkages import LINKAGES, with_coefficients
 from gputax.backend.metrics import METRICS, SQUARED, Measure
 from gputax.backend.moments import Form
 from gputax.backend.rules import GAUSSIAN, fuzzy
@@ -30,13 +31,17 @@ def narrow_variants(dtype):
 
 
 def variants(dtype):
-    yield from (programs.plain(file, dtype) for file in ("columns", "neighbours", "advance"))
+    yield from (programs.plain(file, dtype) for file in ("columns", "neighbours", "advance", "matrix_search"))
+    yield from (programs.merge(dtype, rule.update) for rule in (*LINKAGES.values(), with_coefficients()))
+    for d, ward in itertools.product((1, 3, 8), (False, True)):
+        yield programs.tree_search(dtype, SQUARED.metric, d, 16, ward)
     yield programs.tally(dtype)
     yield from (programs.screen(dtype, d) for d in (32, 64, 96, 128, 129))
     yield from (programs.shares(dtype, rule) for rule in (*ROUND_RULES, MIXTURE))
     yield from (programs.distances(dtype, SQUARED, columns) for columns in (32, 64))
     for metric, weights in itertools.product(METRICS.values(), (None, np.ones(1))):
         yield programs.distances(dtype, Measure(metric, weights=weights), 1000)
+        yield programs.point_search(dtype, Measure(metric, weights=weights))
     for form, k, d in itertools.product(Form, (1, 64, 65), (3, 4, 15, 16)):
         yield programs.moments(dtype, form, k, d, False)
         if form != Form.ROUND:

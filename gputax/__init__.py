@@ -7,7 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gputax import distance, image
+    from gputax import distance, hierarchy, image
+    from gputax.hierarchy.combined import CombinedClustering
+    from gputax.hierarchy.dendrite import DendriteClustering
+    from gputax.hierarchy.estimators import (
+        AgglomerativeClustering,
+        DivisiveClustering,
+        ShortestPathClustering,
+    )
     from gputax.io.tables import read_table
     from gputax.partition.fuzzy import FuzzyCMeans
     from gputax.partition.kmeans import KMeans
@@ -15,13 +22,32 @@ if TYPE_CHECKING:
     from gputax.projection.pca import PCA
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "FuzzyCMeans", "GaussianMixture", "KMeans", "distance", "image", "read_table"]
+__all__ = [
+    "PCA",
+    "AgglomerativeClustering",
+    "CombinedClustering",
+    "DendriteClustering",
+    "DivisiveClustering",
+    "FuzzyCMeans",
+    "GaussianMixture",
+    "KMeans",
+    "ShortestPathClustering",
+    "distance",
+    "hierarchy",
+    "image",
+    "read_table",
+]
 
 _HOMES = {
+    "AgglomerativeClustering": "hierarchy.estimators",
+    "CombinedClustering": "hierarchy.combined",
+    "DendriteClustering": "hierarchy.dendrite",
+    "DivisiveClustering": "hierarchy.estimators",
     "FuzzyCMeans": "partition.fuzzy",
     "GaussianMixture": "partition.mixture",
     "KMeans": "partition.kmeans",
     "PCA": "projection.pca",
+    "ShortestPathClustering": "hierarchy.estimators",
     "read_table": "io.tables",
 }
 

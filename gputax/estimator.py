@@ -1,8 +1,7 @@
 """What every estimator shares: reading its input, its random numbers and its progress bar."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gputax.backend.inputs import as_host, as_matrix, on_device
 from gputax.backend.moments import Array
-
-Tick = Callable[[int], Any]  # told how many iterations have just ended
+from gputax.progress import Tick, progress
 
 
 class Estimator(BaseEstimator):
@@ -48,15 +46,8 @@ class Estimator(BaseEstimator):
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    @contextmanager
-    def _progress(self) -> Iterator[Tick]:
-        if not self.verbose:
-            yield lambda steps: None
-            return
-        from tqdm.auto import tqdm
-
-        with tqdm(desc=type(self).__name__, unit=" iterations") as bar:
-            yield bar.update
+    def _progress(self) -> AbstractContextManager[Tick]:
+        return progress(self.verbose, type(self).__name__, "iterations")
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=3)

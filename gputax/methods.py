@@ -5,11 +5,19 @@ from typing import Any
 import gputax
 from gputax.checks import check_choice
 
-METHODS = {"kmeans": "KMeans", "fcm": "FuzzyCMeans", "gmm": "GaussianMixture"}
+PARTITIONS = {"kmeans": "KMeans", "fcm": "FuzzyCMeans", "gmm": "GaussianMixture"}
+LINKAGES = ("single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible")
+TREES = {
+    **dict.fromkeys((*LINKAGES, "lance-williams"), "AgglomerativeClustering"),
+    "diana": "DivisiveClustering",
+    "dendrite": "DendriteClustering",
+    "path": "ShortestPathClustering",
+}
+METHODS = {**PARTITIONS, **TREES, "combined": "CombinedClustering"}
 _SMALL = 1 << 21  # rows x features x clusters, up to which ten starts take no time
 
 
-def clusterer(method: str, k: int, shape: tuple[int, int], **options: Any) -> Any:
+def partitioner(method: str, k: int, shape: tuple[int, int], **options: Any) -> Any:
     """An estimator for a table of this shape. One start is often unlucky, so a small table gets ten."""
-    estimator = getattr(gputax, METHODS[check_choice("method", method, METHODS)])
+    estimator = getattr(gputax, PARTITIONS[check_choice("method", method, PARTITIONS)])
     return estimator(k, n_init=10 if shape[0] * shape[1] * k <= _SMALL else 1, **options)

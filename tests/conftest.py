@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gputax.backend import selection
+from gputax.backend import search, selection
 from tests import emulator
 
 settings.register_profile(
@@ -33,6 +33,17 @@ def _has_gpu():
 EMULATED = not _has_gpu()
 if EMULATED:
     emulator.install()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--wide-vectors", action="store_true", help="shape the CPU kernels as for AVX-512")
+
+
+def pytest_configure(config):
+    if config.getoption("--wide-vectors"):
+        from gputax.backend.cpu import compiler
+
+        compiler._registers = lambda: (64, 4)
 
 
 def pytest_report_header():
@@ -59,6 +70,15 @@ def route(request, monkeypatch):
 @pytest.fixture
 def backend(route):
     return selection.choose("auto", selection.Job(1, 1, 1))
+
+
+@pytest.fixture
+def small_trees(route, backend, monkeypatch):
+    """Spatial pruning from a few hundred rows, where the route has it."""
+    monkeypatch.setattr(search, "TREE_FROM", 0)
+    if route == "cupy":
+        monkeypatch.setattr(type(backend), "tree_from", 0)
+        monkeypatch.setattr("gputax.backend.cuda.tree_search.CudaTreeSearch.least_batch", 0)
 
 
 @pytest.fixture(params=["float32", "float64"])

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+from scipy.stats import zscore
 from sklearn.metrics import adjusted_rand_score
 
+import gputax
 from gputax import read_table
 from gputax.cli import main
+from gputax.methods import LINKAGES, METHODS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 WINE, PHOTO = EXAMPLES / "wine.csv", EXAMPLES / "rocket.jpg"
@@ -43,6 +46,38 @@ def test_wine_falls_into_its_cultivars(method):
     header, *rows = clustered(WINE, "-k", 3, "--method", method)
     assert header == ["wine", "cluster"] and len(rows) == 178
     assert adjusted_rand_score([name[0] for name, _ in rows], [label for _, label in rows]) > 0.84
+
+
+@pytest.mark.parametrize("method", [*LINKAGES, "diana", "dendrite", "path", "combined"])
+def test_every_tree_is_a_method(method):
+    found = [int(label) for _, label in clustered(WINE, "-k", 4, "--method", method)[1:]]
+    X = zscore(read_table(WINE).values, ddof=1)
+    named = {"linkage": method} if method in LINKAGES else {}
+    assert found == getattr(gputax, METHODS[method])(4, **named).fit_predict(X).tolist()
+
+
+def test_options_of_trees():
+    path = written("name,x,y\na b,1,0\nc,2,0\nd's,0,9\n")
+    assert clustered(path, "-k", "auto", "--method", "dendrite", "--no-standardize")[-1] == ["d's", "1"]
+    clustered(
+        path,
+        *[
+            "-k",
+            "2",
+            "--method",
+            "lance-williams",
+            "--coefficients",
+            ".5",
+            ".5",
+            "0",
+            "-.5",
+            "--metric",
+            "jaccard",
+            "--newick",
+            "t",
+        ],
+    )
+    assert Path("t").read_text() == "('d''s':1.0,('a b':0.0,c:0.0):1.0);\n"
 
 
 def test_the_seed_hardly_matters_on_wine_but_standardising_does():
@@ -116,6 +151,10 @@ def test_a_photograph(method):
         ("x\n1\n", "cluster in.csv -k 0 -o o.csv", "at least 1"),
         ("x\n1\n", "cluster in.csv -k 1 -o ./in.csv", "overwrite the input"),
         ("x\n1\n", "cluster in.csv -k 1 -o .", "not a regular file"),
+        ("x\n1\n2\n", "cluster in.csv -k auto -o o.csv", "needs --method dendrite"),
+        ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --metric cosine", "not for --method kmeans"),
+        ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --metric cosine --newick t", "Euclidean"),
+        ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --newick o.csv", "same name"),
         ("", "cluster gone.csv -k 1 -o o.csv", "gone.csv: No such file"),
         ("", "segment photo.jpg in.csv -k 2 -o out", "not an image"),
         (PHOTO.read_bytes()[:9000], "segment in.csv -k 2 -o out", "truncated"),

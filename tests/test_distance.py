@@ -61,6 +61,18 @@ def test_nearest_equals_a_stable_sort(backend, monkeypatch, n, k, own):
     assert_allclose(distances, np.sort(matrix, axis=1)[:, :k])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("own", [True, False])
+def test_nearest_by_a_tree_keeps_the_rule_for_ties(metric, own):
+    X = np.round(np.random.default_rng(0).normal(size=(5000, 2)) * 12)
+    asking = X if own else X[:2000] + 0.5
+    matrix = scipy.cdist(asking[:400], X, metric)
+    np.fill_diagonal(matrix, np.inf if own else matrix.diagonal())
+    distances, indices = nearest(asking, None if own else X, 3, metric, backend="numpy")
+    assert_array_equal(indices[:400], matrix.argsort(axis=1, kind="stable")[:, :3])
+    assert_allclose(distances[:400], np.sort(matrix, axis=1)[:, :3])
+
+
 def test_nothing_near_enough(route):
     distances, indices = nearest([[0.0], [1], [5]], k=2, metric="manhattan", max_distance=4)
     assert indices.tolist() == [[1, -1], [0, 2], [1, -1]]

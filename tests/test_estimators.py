@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import gputax
 from gputax import PCA, FuzzyCMeans, GaussianMixture, KMeans
 from gputax.backend import selection
 from gputax.distance import cdist, nearest
@@ -34,11 +35,17 @@ def centres(model):
 
 def waivers(estimator):
     reason = "weighted rows and shuffled repeats draw different starts; other tests compare from one start"
-    return {} if isinstance(estimator, PCA) else {"check_sample_weight_equivalence_on_dense_data": reason}
+    return (
+        {"check_sample_weight_equivalence_on_dense_data": reason}
+        if isinstance(estimator, tuple(CLUSTERERS))
+        else {}
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([kind(2) for kind in (*CLUSTERERS, PCA)], expected_failed_checks=waivers)
+@parametrize_with_checks(
+    [getattr(gputax, name)(2) for name in gputax.__all__ if name[0].isupper()], expected_failed_checks=waivers
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -207,6 +214,9 @@ import numpy as np
 X = np.random.default_rng(0).random((500, 13))
 for kind in gputax.KMeans, gputax.FuzzyCMeans, gputax.GaussianMixture, gputax.PCA:
     kind(8).fit(X)
+for method in "single", "average", "ward", "median", "flexible":
+    gputax.hierarchy.linkage(X, method)
+gputax.hierarchy.diana(X), gputax.ShortestPathClustering().fit(X)
 gputax.distance.pdist(X), gputax.distance.nearest(X)
 assert not {"numba", "cupy"} & set(sys.modules)
 """

@@ -14,6 +14,7 @@ from gputax.backend import memory
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Assignment, Clusters, Form, Moments, Progress
 from gputax.backend.rules import Rule
+from gputax.backend.search import MatrixSearch, PointSearch
 
 if TYPE_CHECKING:
     from gputax.backend.table import Table
@@ -28,7 +29,12 @@ def slices(n: int, size: int) -> list[slice]:
 
 def condensed_start(row: Any, n: int) -> Any:
     """Pair (row, column), with row < column, lies at condensed_start(row, n) + column."""
-    return row * n - (row + 1) * (row + 2) // 2
+    return row * n - ((row + 1) * (row + 2) >> 1)
+
+
+def condensed_place(xp: Any, rows: Array, columns: Array, n: int) -> Array:
+    """The same for pairs in either order. A row paired with itself gets some other pair's place."""
+    return condensed_start(xp.minimum(rows, columns).astype(np.int64), n) + xp.maximum(rows, columns)
 
 
 class Sweep(ABC):
@@ -93,6 +99,15 @@ class Backend(ABC):
 
     @abstractmethod
     def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep: ...
+
+    @abstractmethod
+    def point_search(
+        self, points: Array, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
+    ) -> PointSearch:
+        """It may overwrite `points` and `sizes`, and may put the ids in an order of its own."""
+
+    @abstractmethod
+    def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch: ...
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which the passes must run."""

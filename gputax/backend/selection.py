@@ -23,6 +23,7 @@ class Job(NamedTuple):
     rows: int
     work: int  # multiply-adds, roughly
     numbers: int  # elements of input and output
+    state: int = 0  # bytes besides
 
     @classmethod
     def of_distances(cls, n: int, m: int, d: int, results: int) -> "Job":
@@ -90,5 +91,5 @@ def choose(backend: str, job: Job, *arrays: Array) -> Backend:
 
 
 def _gains_from_gpu(job: Job) -> bool:
-    room = 12 * job.numbers  # float64, with half as much again for state
+    room = 12 * job.numbers + job.state  # float64, and half as much again
     return job.repays_gpu and gpu_problem() is None and room < cuda().free_memory()

@@ -135,11 +135,15 @@ class Table:
         if result.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 result = result.astype(self.result_dtype, copy=False)
-        if self.device is not None:
-            return cuda().place(result, self.device)
-        if not isinstance(result, np.ndarray):
-            memory.require(result.nbytes, "The result")
-        return as_host(result)
+        return delivered(result, self.device)
+
+
+def delivered(result: Array, device: Any) -> Array:
+    if device is not None:
+        return cuda().place(result, device)
+    if not isinstance(result, np.ndarray):
+        memory.require(result.nbytes, "The result")
+    return as_host(result)
 
 
 def within(limit: float, low: np.ndarray, high: np.ndarray) -> bool:

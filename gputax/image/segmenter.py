@@ -12,7 +12,7 @@ from gputax.checks import check_count
 from gputax.estimator import Estimator
 from gputax.image.colour import to_rgb
 from gputax.image.palette import Palette
-from gputax.methods import clusterer
+from gputax.methods import partitioner
 
 
 class Segmenter(Estimator):
@@ -66,7 +66,7 @@ class Segmenter(Estimator):
             )
             k = len(palette.lab)
         options = {"random_state": self.random_state, "verbose": self.verbose, "backend": self.backend}
-        model = clusterer(self.method, k, palette.lab.shape, **options).fit(
+        model = partitioner(self.method, k, palette.lab.shape, **options).fit(
             palette.lab, sample_weight=palette.counts
         )
         centres = model.means_ if self.method == "gmm" else model.cluster_centers_

@@ -17,6 +17,8 @@ def staged(targets: list[Path], inputs: Iterable[Path]) -> Iterator[list[Path]]:
         if target.exists() and _identity(target) in sources:
             raise ValueError(f"The output {target} would overwrite the input {sources[_identity(target)]}.")
     targets = [target.resolve() for target in targets]
+    if len(set(targets)) < len(targets):
+        raise ValueError("Two outputs have the same name.")
     drafts = [target.with_name(f".{secrets.token_hex(6)}.part") for target in targets]
     with ExitStack() as undo:
         for target, draft in zip(targets, drafts, strict=True):

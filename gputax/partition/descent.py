@@ -9,8 +9,8 @@ from gputax.backend.base import Sweep
 from gputax.backend.moments import Array, Clusters, Form
 from gputax.backend.rules import fuzzy
 from gputax.backend.table import Table
-from gputax.estimator import Tick
 from gputax.partition.seeding import reseed
+from gputax.progress import Tick
 
 
 class Fit(NamedTuple):

@@ -9,9 +9,9 @@ from gputax.backend.base import Sweep
 from gputax.backend.moments import Form
 from gputax.backend.rules import GAUSSIAN
 from gputax.backend.table import Table
-from gputax.estimator import Tick
 from gputax.partition.gaussians import FORMS, Gaussians, Maximisation
 from gputax.partition.seeding import reseed
+from gputax.progress import Tick
 
 _DEAD = 1e-8  # of an average row's weight
 _REVIVALS = 3

@@ -14,9 +14,10 @@ from gputax.backend.selection import Job
 from gputax.backend.table import Table, open_table
 from gputax.checks import check_choice, check_clusters, check_count, check_number
 from gputax.distance import cdist
-from gputax.estimator import Estimator, Tick, generator
+from gputax.estimator import Estimator, generator
 from gputax.partition import seeding
 from gputax.partition.descent import Descent, Fit, is_better
+from gputax.progress import Tick
 
 _SEEDERS = {"k-means++": seeding.plus_plus, "random": seeding.random_rows}
 

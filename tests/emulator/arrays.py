@@ -6,7 +6,21 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 GUARD = 256  # bytes either side of an allocation, all ones: NaN if read, and checked after each launch
-_METHODS = {"all", "any", "argmin", "astype", "copy", "max", "mean", "min", "ravel", "reshape", "sum", "take"}
+_METHODS = {
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "astype",
+    "copy",
+    "max",
+    "mean",
+    "min",
+    "ravel",
+    "reshape",
+    "sum",
+    "take",
+}
 _PLAIN = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"}
 
 

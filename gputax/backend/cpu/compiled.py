@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gputax.backend.base import Sweep
-from gputax.backend.cpu import distances, pool
+from gputax.backend.cpu import distances, pool, spatial
 from gputax.backend.cpu.bounded import BoundedSweep
 from gputax.backend.cpu.compiler import aligned, block_width, parts
 from gputax.backend.cpu.lanes import encoded
+from gputax.backend.cpu.matrix_search import CompiledMatrixSearch
 from gputax.backend.cpu.plain import PlainBackend
+from gputax.backend.cpu.point_search import CompiledPointSearch
 from gputax.backend.cpu.soft import CompiledSoftSweep
 from gputax.backend.cpu.tiles import cached_rows
+from gputax.backend.cpu.tree_search import TreeSearch
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form
 from gputax.backend.rules import Rule
+from gputax.backend.search import MatrixSearch, PointSearch, suits_tree
 
 if TYPE_CHECKING:
     from gputax.backend.table import Table
@@ -58,6 +62,11 @@ class CompiledBackend(PlainBackend):
         pool.run(fill, list(itertools.product(down, across)))
 
     def nearest(self, X: Array, Y: Array | None, measure: Measure, k: int = 1) -> tuple[Array, Array]:
+        if spatial.suits(len(X), X if Y is None else Y, measure, k):
+            return spatial.nearest(X, Y, measure, k, self._nearest_in_full)
+        return self._nearest_in_full(X, Y, measure, k)
+
+    def _nearest_in_full(self, X: Array, Y: Array | None, measure: Measure, k: int) -> tuple[Array, Array]:
         others, (n, d), dtype, width = X if Y is None else Y, X.shape, X.dtype, block_width(X.dtype)
         if k > _LONGEST_LIST or n < width or len(others) >= 1 << 31:
             return super().nearest(X, Y, measure, k)
@@ -87,3 +96,13 @@ class CompiledBackend(PlainBackend):
 
     def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep:
         return CompiledSoftSweep(table, k, rule, form)
+
+    def point_search(
+        self, points: Array, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
+    ) -> PointSearch:
+        return (TreeSearch if suits_tree(points, measure) else CompiledPointSearch)(
+            points, ids, measure, sizes
+        )
+
+    def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
+        return CompiledMatrixSearch(matrix, n, ids)

@@ -58,13 +58,15 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def parts(n: int, work: int, step: int, most: int = _MOST_PARTS) -> list[slice]:
     """Cut n rows of `work` multiply-adds each for the threads, at multiples of `step`."""
+    if 0 < n * work < _PART_WORK:
+        return [slice(0, n)]
     count = min(power_of_two(n * work // _PART_WORK + 1), most)
     return slices(n, round_up(-(-n // count), step))
 
 
 @cache
 def _sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
 
 
 class Kernel:

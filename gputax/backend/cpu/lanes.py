@@ -231,15 +231,20 @@ def bits(code: _Code, mask: _Value) -> Any:
     return code.builder.zext(code.builder.bitcast(columns, ir.IntType(mask.kind.width)), ir.IntType(64))
 
 
-@_operation(lambda lanes: Lanes(lanes.dtype, lanes.height, 1))
-def total(code: _Code, lanes: _Value) -> Any:
-    """The sum of each row."""
-    value, height, width = lanes.value, lanes.kind.height, lanes.kind.width
-    while width > 1:
-        width //= 2
-        left = [2 * width * i + j for i in range(height) for j in range(width)]
-        value = code.apply("add", code.picked(value, left), code.picked(value, [j + width for j in left]))
-    return value
+def _reduction(name: str) -> Any:
+    @_operation(lambda lanes: Lanes(lanes.dtype, lanes.height, 1))
+    def along_rows(code: _Code, lanes: _Value) -> Any:
+        value, height, width = lanes.value, lanes.kind.height, lanes.kind.width
+        while width > 1:
+            width //= 2
+            left = [2 * width * i + j for i in range(height) for j in range(width)]
+            value = code.apply(name, code.picked(value, left), code.picked(value, [j + width for j in left]))
+        return value
+
+    return along_rows
+
+
+total, lowest = _reduction("add"), _reduction("minimum")
 
 
 # Arithmetic

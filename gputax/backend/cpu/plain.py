@@ -12,11 +12,13 @@ import numpy as np
 from gputax.backend.base import Backend, Sweep, condensed_start, slices
 from gputax.backend.cpu import pool
 from gputax.backend.cpu.plain_distances import block_distances
+from gputax.backend.cpu.plain_search import PlainMatrixSearch, PlainPointSearch
 from gputax.backend.cpu.plain_sweeps import PlainHardSweep, PlainSoftSweep
 from gputax.backend.inputs import as_host
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form, Moments
 from gputax.backend.rules import Rule
+from gputax.backend.search import MatrixSearch, PointSearch
 
 if TYPE_CHECKING:
     from gputax.backend.table import Table
@@ -129,3 +131,11 @@ class PlainBackend(Backend):
 
     def soft_sweep(self, table: Table, k: int, rule: Rule, form: Form) -> Sweep:
         return PlainSoftSweep(table, k, rule, form)
+
+    def point_search(
+        self, points: Array, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
+    ) -> PointSearch:
+        return PlainPointSearch(points, ids, measure, sizes)
+
+    def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
+        return PlainMatrixSearch(matrix, n, ids)

@@ -9,11 +9,13 @@ from gputax.backend import memory
 from gputax.backend.base import Backend, Sweep
 from gputax.backend.cuda import device, distances, programs, sums
 from gputax.backend.cuda.device import xp
+from gputax.backend.cuda.search import CudaMatrixSearch, CudaPointSearch
 from gputax.backend.cuda.sweeps import NarrowSweep, TiledHardSweep, TiledSoftSweep
 from gputax.backend.inputs import as_host
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form, Moments
 from gputax.backend.rules import Rule
+from gputax.backend.search import MatrixSearch, PointSearch, suits_tree
 from gputax.backend.table import Table
 
 
@@ -21,6 +23,7 @@ class CudaBackend(Backend):
     name = "cupy"
     xp = xp
     scratch = 1 << 24
+    tree_from = 1 << 16  # points; fewer are searched in full sooner than a tree is built
 
     def __init__(self, resident: Array | None) -> None:
         """It works on the device of `resident`, or else on the current one."""
@@ -78,3 +81,15 @@ class CudaBackend(Backend):
         if program := programs.narrow(table.dtype, programs.RuleCode.of(rule), form, k, table.d):
             return NarrowSweep(table, k, form, program, rule.excess)
         return TiledSoftSweep(table, k, rule, form)
+
+    def point_search(
+        self, points: Array, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
+    ) -> PointSearch:
+        if len(points) < self.tree_from or not suits_tree(points, measure):
+            return CudaPointSearch(points, ids, measure, sizes)
+        from gputax.backend.cuda.tree_search import CudaTreeSearch
+
+        return CudaTreeSearch(points.get(), ids, measure, sizes)
+
+    def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
+        return CudaMatrixSearch(matrix, n, ids)

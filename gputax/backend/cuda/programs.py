@@ -1,13 +1,15 @@
 """The CUDA source of each kernel variant. Nothing here needs a GPU, so CI can compile them all."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputax.backend.formula import COMPARISONS, Formula
+from gputax.backend.formula import COMPARISONS, Formula, trace
+from gputax.backend.linkages import Linkage, Merge, ward_factor
 from gputax.backend.metrics import Measure, Metric
 from gputax.backend.moments import Form
 from gputax.backend.rules import Rule
@@ -99,24 +101,48 @@ def _across(dtype: np.dtype, columns: int, most: int = 8) -> int:
     return 2 if columns <= 32 else min(4 if columns <= 64 else 8, most, 32 // dtype.itemsize)
 
 
-def distances(dtype: np.dtype, measure: Measure, columns: int) -> Program:
+def _is_light(measure: Measure) -> bool:
+    """Whether a metric takes one sum and few steps, which leaves registers for a large tile."""
     step = measure.formulas()[0]
-    light = len(step.steps) <= 4 and not any(
-        isinstance(place, int) and place >= step.inputs for place in step.outputs[1:]
+    return len(step.steps) <= 4 and not (isinstance(second := step.outputs[1], int) and second >= step.inputs)
+
+
+def distances(dtype: np.dtype, measure: Measure, columns: int, file: str = "distances") -> Program:
+    light = _is_light(measure)
+    across = _across(dtype, columns, 8 if light else 2)
+    return _measuring(file, dtype, measure.metric, measure.weights is not None, across, light)
+
+
+def point_search(dtype: np.dtype, measure: Measure) -> Program:
+    return distances(dtype, measure, 64, "point_search")
+
+
+def _metric_code(measure: Measure) -> str:
+    named = zip(
+        ("metric_step", "metric_finish", "ward_factor"),
+        (*measure.formulas(), trace(ward_factor, 2)),
+        strict=True,
     )
-    return _distances(
-        dtype, measure.metric, measure.weights is not None, _across(dtype, columns, 8 if light else 2), light
-    )
+    return "".join(_function(name, formula, _EXACT) for name, formula in named)
 
 
 @cache
-def _distances(dtype: np.dtype, metric: Metric, weighted: bool, across: int, light: bool) -> Program:
-    step, finish = Measure(metric, weights=np.ones(1) if weighted else None).formulas()
-    code = _function("metric_step", step, _EXACT) + _function("metric_finish", finish, _EXACT)
+def _measuring(
+    file: str, dtype: np.dtype, metric: Metric, weighted: bool, across: int, light: bool
+) -> Program:
+    code = _metric_code(Measure(metric, weights=np.ones(1) if weighted else None))
     down = 32 // dtype.itemsize if light else 4
-    return Program(
-        "distances", dtype, code, DOWN=down, ACROSS=across, WEIGHTED=weighted, RESIDENT=2 if light else 1
-    )
+    return Program(file, dtype, code, DOWN=down, ACROSS=across, WEIGHTED=weighted, RESIDENT=2 if light else 1)
+
+
+@cache
+def tree_search(dtype: np.dtype, metric: Metric, d: int, leaf: int, ward: bool) -> Program:
+    return Program("tree_search", dtype, _metric_code(Measure(metric)), D=d, LEAF=leaf, WARD=ward)
+
+
+@cache
+def merge(dtype: np.dtype, update: Callable[[Merge], Any]) -> Program:
+    return Program("merge", dtype, _function("linkage_update", Linkage(update).formula(), _EXACT))
 
 
 def energies(dtype: np.dtype, form: Form, k: int, d: int) -> Program:

@@ -21,6 +21,12 @@ DEVICE i64 thread_place() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE i64 thread_count() { return (i64)gridDim.x * blockDim.x; }
 template <class T> DEVICE T lesser(T a, T b) { return b < a ? b : a; }
 
+// Where a pair lies in the condensed matrix of n rows.
+DEVICE i64 place_of(i64 i, i64 j, i64 n) {
+    const i64 low = lesser(i, j);
+    return low * n - (low + 1) * (low + 2) / 2 + (i + j - low);
+}
+
 // The sum over each group of LANES neighbouring lanes.
 template <int LANES, class T> DEVICE T lanes_sum(T value) {
     UNROLLED for (int step = LANES / 2; step; step /= 2) value += __shfl_xor_sync(WARP, value, step);

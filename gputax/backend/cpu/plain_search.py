@@ -1,0 +1,68 @@
+"""The searches in NumPy."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from gputax.backend.base import condensed_place, slices
+from gputax.backend.cpu.plain_distances import block_distances
+from gputax.backend.linkages import Linkage, Merge, ward_factor
+from gputax.backend.metrics import Measure
+from gputax.backend.search import REMOVED, Found, MatrixSearch, PointSearch, Search, least_by_key
+
+_BLOCK = 1 << 16  # pairs
+
+
+class _BlockSearch(Search):
+    @abstractmethod
+    def _distances(self, slots: np.ndarray) -> np.ndarray: ...
+
+    def nearest(self, slots: np.ndarray, limits: np.ndarray | None = None) -> Found:
+        values, found = np.empty(len(slots)), np.empty(len(slots), np.int32)
+        for part in slices(len(slots), _BLOCK // len(self.ids)):
+            asking, block = slots[part, None], self._distances(slots[part])
+            block[(self.groups == self.groups[asking]) | (self.groups == REMOVED)] = np.inf
+            values[part], found[part] = least_by_key(block, self.ids ^ self.ids[asking])
+        return values, found
+
+
+class PlainPointSearch(_BlockSearch, PointSearch):
+    def __init__(
+        self, points: np.ndarray, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
+    ) -> None:
+        super().__init__(ids)
+        self.points, self.measure, self.sizes = points.astype(float), measure, sizes
+
+    def replace(self, slots: np.ndarray, points: np.ndarray, sizes: np.ndarray) -> None:
+        self.points[slots] = points
+        if self.sizes is not None:
+            self.sizes[slots] = sizes
+
+    def _distances(self, slots: np.ndarray) -> np.ndarray:
+        block = block_distances(self.points[slots], self.points, self.measure)
+        return block if self.sizes is None else block * ward_factor(self.sizes[slots, None], self.sizes)
+
+
+class PlainMatrixSearch(_BlockSearch, MatrixSearch):
+    def _between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.matrix[condensed_place(np, rows, columns, self.n)]
+
+    def _distances(self, slots: np.ndarray) -> np.ndarray:
+        return self._between(self.ids[slots, None], self.ids)
+
+    def merge(self, slots: np.ndarray, mates: np.ndarray, sizes: np.ndarray, linkage: Linkage) -> None:
+        def joined(p: np.ndarray, q: np.ndarray, ps: np.ndarray, qs: np.ndarray, s: np.ndarray) -> np.ndarray:
+            return linkage.update(
+                Merge(ps, qs, self._between(p, q), sizes[p], sizes[q], s, *linkage.coefficients)
+            )
+
+        def to(p: np.ndarray, q: np.ndarray, s: np.ndarray) -> np.ndarray:
+            return joined(p, q, self._between(p, s), self._between(q, s), sizes[s])
+
+        ids, others = self.ids[slots], self.ids[(self.groups != REMOVED) & (self._mate_of(slots, mates) < 0)]
+        for part in slices(len(slots), _BLOCK // len(self.ids)):
+            p, q = ids[part, None], mates[part, None]
+            self.matrix[condensed_place(np, p, others, self.n)] = to(p, q, others)
+            if len(slots) > 1:  # between two unions: the one with the lower id forms first
+                values = joined(ids, mates, to(p, q, ids), to(p, q, mates), sizes[p] + sizes[q])
+                self.matrix[condensed_place(np, p, ids, self.n)[p < ids]] = values[p < ids]

@@ -1,0 +1,27 @@
+"""The k-d tree is built and kept on the host. Large batches of searches in it run on the device."""
+
+import numpy as np
+
+from gputax.backend.cpu.tree_search import LEAF, TreeSearch
+from gputax.backend.cuda import programs
+from gputax.backend.cuda.device import launch_threads, xp
+from gputax.backend.cuda.search import uploaded
+from gputax.backend.inputs import as_host
+from gputax.backend.moments import Array
+
+
+class CudaTreeSearch(TreeSearch):
+    least_batch = 1 << 13  # fewer askers, or under a 32nd of the points, do not repay copying the tree
+
+    def replace(self, slots: np.ndarray, points: Array, sizes: np.ndarray) -> None:
+        super().replace(slots, as_host(points), sizes)
+
+    def _search(self, slots: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
+        if len(slots) < max(self.least_batch, len(self.ids) // 32):
+            return super()._search(slots, values, found)
+        program = programs.tree_search(values.dtype, self.measure.metric, self.d, LEAF, self.ward)
+        tree, results = map(xp.asarray, (*self.stored, *self.tree)), (xp.asarray(values), xp.asarray(found))
+        launch_threads(
+            program, "search_tree", len(slots), *tree, self.leaves, uploaded(slots), len(slots), *results
+        )
+        values[...], found[...] = (each.get() for each in results)

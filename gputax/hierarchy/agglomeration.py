@@ -1,0 +1,112 @@
+"""Agglomeration: the two nearest clusters merge, until one is left."""
+
+import heapq
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gputax.backend.inputs import as_parameter
+from gputax.backend.linkages import LINKAGES, Linkage, with_coefficients
+from gputax.backend.metrics import METRICS
+from gputax.checks import check_choice
+from gputax.hierarchy.forests import CentreForest, MatrixForest, MergingForest
+from gputax.hierarchy.spaces import RowSpace, Space
+from gputax.hierarchy.spanning import spanning_tree
+from gputax.hierarchy.trees import from_edges
+from gputax.progress import Tick
+
+Merges = tuple[np.ndarray, np.ndarray]  # pairs of ids, and the search's value for each
+
+
+def rule_of(method: Any, beta: float) -> Linkage:
+    if not isinstance(method, str):
+        return with_coefficients(*as_parameter(method, "The Lance-Williams coefficients", (4,)).tolist())
+    if check_choice("The linkage", method, [*LINKAGES, "flexible"]) != "flexible":
+        return LINKAGES[method]
+    if not (isinstance(beta, Real) and -1 <= float(beta) < 1):
+        raise ValueError(f"beta must be at least -1 and under 1; got {beta!r}.")
+    return with_coefficients((1 - float(beta)) / 2, (1 - float(beta)) / 2, float(beta), 0.0)
+
+
+def needs_matrix(linkage: Linkage) -> bool:
+    return linkage is not LINKAGES["single"] and not linkage.share
+
+
+def agglomerate(space: Space, linkage: Linkage, tick: Tick, weights: np.ndarray | None = None) -> np.ndarray:
+    """The linkage matrix. An object with a weight counts as a cluster of that size."""
+    if linkage is LINKAGES["single"]:
+        return from_edges(*spanning_tree(space, tick)[:2])
+    sizes = np.ones(space.n) if weights is None else weights.astype(float)
+    forest: MergingForest
+    if linkage.share and isinstance(space, RowSpace):
+        if not (space.by_squares and space.pairs.measure.metric.finish is METRICS["euclidean"].finish):
+            raise ValueError(
+                "Ward, centroid and median linkage are defined for Euclidean distances only: use the metric "
+                '"euclidean", "seuclidean" or "mahalanobis", or another linkage.'
+            )
+        forest = CentreForest(space, linkage, sizes)
+    else:
+        forest = MatrixForest(space, linkage, sizes)
+    pairs, values = (_in_rounds if linkage.in_any_order else _one_by_one)(forest, tick)
+    return from_edges(pairs, forest.heights(values))
+
+
+def _in_rounds(forest: MergingForest, tick: Tick) -> Merges:
+    """Each round merges all mutual nearest neighbours. Only those whose neighbour merged search again."""
+    n, rounds = forest.space.n, []
+    values, neighbours, tops, merged = np.empty(n), np.empty(n, np.int32), np.zeros(n), np.zeros(n, bool)
+    found, members = forest.start(), forest.members()
+    values[members], neighbours[members] = found
+    while True:
+        others = neighbours[members]
+        ids = members[(neighbours[others] == members) & (members < others)]
+        if not len(ids):  # rounding has made a ring of neighbours; fresh searches never do
+            values[members], neighbours[members] = forest.nearest(members)
+            continue
+        mates = neighbours[ids]
+        tops[ids] = np.maximum(values[ids], np.maximum(tops[ids], tops[mates]))  # nor may it lower a parent
+        rounds.append((np.column_stack([ids, mates]), tops[ids]))
+        tick(len(ids))
+        if len(members) == 2:
+            pairs, heights = map(np.concatenate, zip(*rounds, strict=True))
+            order = np.argsort(heights, kind="stable")
+            return pairs[order], heights[order]
+        forest.merge(ids, mates)
+        members = forest.members()
+        merged[ids] = merged[mates] = True
+        stale = members[merged[neighbours[members]]]
+        merged[ids] = False
+        values[stale], neighbours[stale] = forest.nearest(stale)
+
+
+def _one_by_one(forest: MergingForest, tick: Tick) -> Merges:
+    """For rules whose result depends on the order of the merges.
+
+    Each cluster has an entry in a heap, from when it last searched. Of any two clusters the later to search
+    saw the other, so no pair is nearer than the top entry, which is redone if its neighbour has changed.
+    """
+    (values, neighbours), ids = forest.start(), forest.members()
+    keys = ids ^ neighbours
+    heap = [(*entry, 0) for entry in zip(values.tolist(), keys.tolist(), ids.tolist(), strict=True)]
+    heapq.heapify(heap)
+    changed, pairs, heights = [0] * len(ids), [], []  # the number of merges when each id last changed
+    while True:
+        value, key, own, searched = heapq.heappop(heap)
+        if changed[own] > searched:
+            continue
+        if not 0 <= value < math.inf and not forest.linkage.share:
+            fault = "a negative" if value < 0 else "an infinite"
+            raise ValueError(f"These Lance-Williams coefficients give {fault} distance.")
+        if changed[other := own ^ key] <= searched:
+            own, other = sorted((own, other))
+            pairs.append((own, other))
+            heights.append(value)
+            tick(1)
+            if len(pairs) == len(ids) - 1:
+                return np.array(pairs), np.array(heights)
+            forest.merge(np.array([own]), np.array([other]))
+            changed[own], changed[other] = len(pairs), len(ids)
+        found = forest.nearest(np.array([own]))
+        heapq.heappush(heap, (found[0].item(), own ^ found[1].item(), own, len(pairs)))

@@ -1,0 +1,155 @@
+"""Linkage matrices: making, checking and cutting them."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gputax.backend import memory
+from gputax.backend.inputs import as_array, as_host
+from gputax.checks import check_clusters, check_count, check_number
+
+_INTERPRETED = 1 << 15  # merges; a loop over fewer does not repay a compiler
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    from gputax.backend.cpu.compiler import Kernel
+
+    return Kernel(loop)
+
+
+def _run(loop: Callable[..., None], given: np.ndarray, *arrays: np.ndarray) -> None:
+    (loop if len(given) < _INTERPRETED else _compiled(loop))((np.ascontiguousarray(given, np.intp),), *arrays)
+
+
+def _link(given: Any, parents: Any, children: Any, counts: Any) -> None:
+    """Union-find in which a set's root is its node in the tree."""
+    n = len(children) + 1
+    for merge in range(n - 1):
+        for side in range(2):
+            node = given[0][merge, side]
+            while parents[node] != node:
+                parents[node] = parents[parents[node]]
+                node = parents[node]
+            children[merge, side] = node
+            counts[n + merge] += counts[node]
+            parents[node] = n + merge
+
+
+def from_edges(edges: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """The linkage matrix in which each edge, in turn, merges the clusters of its two rows."""
+    n = len(edges) + 1
+    children, counts = np.empty((n - 1, 2), np.int64), (np.arange(2 * n - 1) < n).astype(np.int64)
+    _run(_link, edges, np.arange(2 * n - 1), children, counts)
+    return np.column_stack([np.minimum(*children.T), np.maximum(*children.T), heights, counts[n:]]).astype(
+        float
+    )
+
+
+def checked(Z: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A linkage matrix's children and heights."""
+    matrix = as_host(as_array(Z, "Z")).astype(float)
+    if matrix.ndim != 2 or matrix.shape[1] != 4 or not len(matrix):
+        raise ValueError(
+            f"Z must be a linkage matrix, n - 1 rows of 4 numbers, but its shape is {matrix.shape}."
+        )
+    if not (np.isfinite(matrix).all() and matrix.min() >= 0):
+        raise ValueError("Z holds a negative number, NaN or infinity.")
+    nodes, n = matrix[:, :2], len(matrix) + 1
+    if (
+        (nodes >= np.arange(n, 2 * n - 1)[:, None]).any()
+        or (nodes % 1).any()
+        or np.bincount(nodes.astype(int).ravel()).max() > 1
+    ):
+        raise ValueError(
+            "Z is not a tree: each row must merge two earlier clusters that no other row merges."
+        )
+    return nodes.astype(np.intp), matrix[:, 2]
+
+
+def by_first_appearance(labels: np.ndarray) -> np.ndarray:
+    """Non-negative labels, renumbered from 0. Equal partitions then have equal labels."""
+    firsts = np.full(labels.max() + 1, len(labels))
+    np.minimum.at(firsts, labels, np.arange(len(labels)))
+    return (np.cumsum(firsts[labels] == np.arange(len(labels)), dtype=np.int32) - 1)[firsts[labels]]
+
+
+def _lift(given: Any, tops: Any) -> None:
+    """Raise each merge to the highest one under it."""
+    n = len(given[0]) + 1
+    for merge in range(n - 1):
+        tops[n + merge] = max(tops[n + merge], tops[given[0][merge, 0]], tops[given[0][merge, 1]])
+
+
+def cut(Z: Any, n_clusters: int | None = None, height: float | None = None) -> np.ndarray:
+    """Labels from 0, by first appearance.
+
+    Parameters
+    ----------
+    Z : linkage matrix
+    n_clusters : int
+        Undo the last merges. There are exactly this many groups, even where heights tie or fall.
+    height : float
+        Or keep the largest clusters in which no merge is higher than this.
+    """
+    children, heights = checked(Z)
+    n = len(heights) + 1
+    if (n_clusters is None) == (height is None):
+        raise ValueError("Give either n_clusters or height.")
+    if height is None:
+        kept = np.arange(n - check_clusters("n_clusters", n_clusters, n))
+    else:
+        _run(_lift, children, tops := np.concatenate([np.zeros(n), heights]))
+        kept = np.flatnonzero(
+            tops[n:] <= (height if height == math.inf else check_number("height", height, -math.inf))
+        )
+    parents = np.arange(2 * n - 1)
+    parents[children[kept]] = n + kept[:, None]
+    while not np.array_equal(further := parents.take(parents), parents):
+        parents = further
+    return by_first_appearance(parents[:n])
+
+
+def _lay_out(given: Any, counts: Any, starts: Any, joints: Any) -> None:
+    children, n = given[0], len(joints)
+    for merge in range(n - 1):
+        counts[n + merge] = counts[children[merge, 0]] + counts[children[merge, 1]]
+    for merge in range(n - 2, -1, -1):
+        left, right = children[merge, 0], children[merge, 1]
+        starts[left], starts[right] = starts[n + merge], starts[n + merge] + counts[left]
+        joints[starts[right]] = merge
+
+
+def layout(children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows from left to right, and the merge that joins each to the one before it.
+
+    Two rows first meet at the latest of the merges between their places.
+    """
+    n = len(children) + 1
+    starts, joints = np.zeros(2 * n - 1, np.intp), np.zeros(n, np.intp)
+    _run(_lay_out, children, np.ones(2 * n - 1, np.intp), starts, joints)
+    return np.argsort(starts[:n]), joints
+
+
+def cophenetic(Z: Any) -> np.ndarray:
+    """The height at which each pair of rows first meets, condensed."""
+    children, heights = checked(Z)
+    n, (order, joints) = len(heights) + 1, layout(children)
+    memory.require(8 * math.comb(n, 2), f"The cophenetic matrix of {n:,} rows")
+    out, places, meetings, start = np.empty(math.comb(n, 2)), np.argsort(order), np.zeros(n, np.intp), 0
+    for row, place in enumerate(places[:-1].tolist()):
+        np.maximum.accumulate(joints[place + 1 :], out=meetings[place + 1 :])
+        np.maximum.accumulate(joints[place:0:-1], out=meetings[:place][::-1])
+        out[start : (start := start + n - 1 - row)] = heights.take(meetings.take(places[row + 1 :]))
+    return out
+
+
+def partition_count(n: int, g: int) -> int:
+    """The number of ways to part n objects into g groups: Stirling's number of the second kind."""
+    n, g = check_count("n", n, 0), check_count("g", g, 0)
+    if g > n:
+        return 0
+    return sum((-1) ** (g - j) * math.comb(g, j) * j**n for j in range(g + 1)) // math.factorial(g)
