@@ -1,6 +1,7 @@
 """Times a job beside its peers, and checks that their answers agree."""
 
 import gc
+import shutil
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from gputax.backend.selection import cuda
 
 @dataclass
 class Peer:
-    package: str  # what it needs to import
+    package: str  # or program
     run: Callable  # data -> answer
     goal: float | None = None
     label: str = ""
@@ -81,6 +82,8 @@ def report(job):
     data = job.data()
     seconds, ours = timed(job, job.ours, data)
     lead, agreed = f"| {job.name} | {seconds * 1e3:,.2f} | {peak_memory(job, data) / 2**20:,.0f} ", True
+    if not job.peers:
+        print(f"{lead}| | | | | |", flush=True)
     for peer in job.peers:
         cells, fine = _compared(job, peer, data, seconds, ours)
         print(f"{lead}| {peer.label or peer.package} | {cells} |", flush=True)
@@ -89,7 +92,7 @@ def report(job):
 
 
 def _compared(job, peer, data, seconds, ours):
-    if not find_spec(peer.package):
+    if not (find_spec(peer.package) or shutil.which(peer.package)):
         return "skipped: not installed | | |", True
     try:
         theirs, answer = timed(job, peer.run, data)

@@ -33,6 +33,7 @@ def test_every_row_twice_keeps_its_zero_edge(route):
     model = DendriteClustering().fit(naive.blobs(60)[0].repeat(2, axis=0))
     assert (model.lengths_ == 0).sum() == 60 and np.isfinite(model.ratios_).all()
     assert model.n_clusters_ == 3
+    assert_array_equal(model.orders_ == 1, model.lengths_ == 0)
 
 
 def test_the_dendrite_of_matrix_b(route):

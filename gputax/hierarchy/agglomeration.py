@@ -17,7 +17,7 @@ from gputax.hierarchy.spanning import spanning_tree
 from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick
 
-Merges = tuple[np.ndarray, np.ndarray]  # pairs of ids, and the search's value for each
+Merges = tuple[np.ndarray, np.ndarray]  # pairs of ids, and the distance of each
 
 
 def rule_of(method: Any, beta: float) -> Linkage:
@@ -39,18 +39,26 @@ def agglomerate(space: Space, linkage: Linkage, tick: Tick, weights: np.ndarray 
     if linkage is LINKAGES["single"]:
         return from_edges(*spanning_tree(space, tick)[:2])
     sizes = np.ones(space.n) if weights is None else weights.astype(float)
-    forest: MergingForest
-    if linkage.share and isinstance(space, RowSpace):
-        if not (space.by_squares and space.pairs.measure.metric.finish is METRICS["euclidean"].finish):
-            raise ValueError(
-                "Ward, centroid and median linkage are defined for Euclidean distances only: use the metric "
-                '"euclidean", "seuclidean" or "mahalanobis", or another linkage.'
-            )
-        forest = CentreForest(space, linkage, sizes)
-    else:
-        forest = MatrixForest(space, linkage, sizes)
-    pairs, values = (_in_rounds if linkage.in_any_order else _one_by_one)(forest, tick)
-    return from_edges(pairs, forest.heights(values))
+    if not (linkage.share and isinstance(space, RowSpace)):
+        return from_edges(*_merges(MatrixForest(space, linkage, sizes), tick))
+    if not (space.by_squares and space.pairs.measure.metric.finish is METRICS["euclidean"].finish):
+        raise ValueError(
+            "Ward, centroid and median linkage are defined for Euclidean distances only: use the metric "
+            '"euclidean", "seuclidean" or "mahalanobis", or another linkage.'
+        )
+    ids, twins = space.distinct()
+    np.add.at(sizes, twins[:, 0], sizes[twins[:, 1]])
+    sizes[twins[:, 1]] = 0
+    tick(len(twins))
+    if len(ids) == 1:
+        return from_edges(twins, np.zeros(len(twins)))
+    pairs, heights = _merges(CentreForest(space, linkage, sizes), tick)
+    return from_edges(np.concatenate([twins, pairs]), np.concatenate([np.zeros(len(twins)), heights]))
+
+
+def _merges(forest: MergingForest, tick: Tick) -> Merges:
+    pairs, values = (_in_rounds if forest.linkage.in_any_order else _one_by_one)(forest, tick)
+    return pairs, forest.heights(values)
 
 
 def _in_rounds(forest: MergingForest, tick: Tick) -> Merges:
@@ -91,7 +99,7 @@ def _one_by_one(forest: MergingForest, tick: Tick) -> Merges:
     keys = ids ^ neighbours
     heap = [(*entry, 0) for entry in zip(values.tolist(), keys.tolist(), ids.tolist(), strict=True)]
     heapq.heapify(heap)
-    changed, pairs, heights = [0] * len(ids), [], []  # the number of merges when each id last changed
+    changed, pairs, heights = [0] * forest.space.n, [], []  # the number of merges when each id last changed
     while True:
         value, key, own, searched = heapq.heappop(heap)
         if changed[own] > searched:

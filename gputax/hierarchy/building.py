@@ -70,7 +70,7 @@ def cophenetic_correlation(
 ) -> float:
     """Pearson's r between the distances and the heights at which rows meet; NaN if either is constant."""
     children, heights = trees.checked(Z)
-    order, joints = trees.layout(children)
+    order, joints, _ = trees.layout(children)
     with open_space(X, metric, options, backend) as space:
         if (n := space.n) != len(order):
             raise ValueError(f"The tree has {len(order)} leaves, but X has {n} objects.")

@@ -15,10 +15,12 @@ from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
 from gputax.hierarchy.spaces import open_space
 from gputax.hierarchy.trees import by_first_appearance, cut
 from gputax.partition.descent import Descent
+from gputax.partition.sampling import balanced
 from gputax.partition.seeding import plus_plus
 from gputax.progress import silent
 
 _STEPS = 20  # representatives need only cover the data, not converge
+_ROWS_EACH = 256  # of the sample on which they move
 
 
 class CombinedClustering(ClusterMixin, Estimator):
@@ -104,7 +106,7 @@ class CombinedClustering(ClusterMixin, Estimator):
         rng = generator(self.random_state)
         start = plus_plus(table, count, rng)
         with self._progress() as tick:
-            return Descent(_STEPS, 1e-4, tick).run(table, start).centres
+            return Descent(_STEPS, 1e-4, tick).run(balanced(table, start, _ROWS_EACH * count), start).centres
 
 
 def _nearest(table: Table, centres: np.ndarray) -> Array:

@@ -14,9 +14,9 @@ from gputax.hierarchy.spaces import RowSpace, Space
 class Forest:
     """Objects that can be asked for their nearest, and removed."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, ids: np.ndarray) -> None:
         self.space, self.slots = space, np.empty(space.n, np.intp)
-        self._reopen(np.arange(space.n))
+        self._reopen(ids)
 
     def _search_among(self, ids: np.ndarray) -> Search:
         return self.space.search(ids)
@@ -46,8 +46,9 @@ class Forest:
 
 class MergingForest(Forest, ABC):
     def __init__(self, space: Space, linkage: Linkage, sizes: np.ndarray) -> None:
+        """Objects of size 0 are left out."""
         self.linkage, self.sizes = linkage, sizes
-        super().__init__(space)
+        super().__init__(space, np.flatnonzero(sizes))
 
     def merge(self, ids: np.ndarray, mates: np.ndarray) -> None:
         """Each of `ids` takes in its mate, whose id is higher."""

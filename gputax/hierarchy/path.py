@@ -11,7 +11,7 @@ from gputax.progress import Tick
 
 def open_path(space: Space, tick: Tick) -> tuple[np.ndarray, np.ndarray]:
     """The objects in order, and the lengths of the links between them."""
-    forest = Forest(space)
+    forest = Forest(space, np.arange(space.n))
     values, neighbours = forest.nearest(ids := forest.members())
     first = np.lexsort((ids, ids ^ neighbours, values))[0]
     path, links = deque([int(ids[first]), int(neighbours[first])]), deque([float(values[first])])

@@ -17,6 +17,7 @@ from gputax.backend.search import Search
 from gputax.backend.selection import Job, choose
 from gputax.backend.table import delivered
 from gputax.hierarchy import dissimilarities
+from gputax.hierarchy.twins import first_copies
 
 Lines = Callable[[slice], Array]  # some of a set's objects -> their distances to the whole set
 WITHOUT_MATRIX = "single, ward, centroid and median linkage from rows need none"
@@ -37,6 +38,10 @@ class Space(ABC):
     @abstractmethod
     def new_matrix(self) -> Array:
         """A condensed matrix in that unit, which the caller may overwrite."""
+
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The objects that are no copies, and a pair (original, copy) for each of the rest."""
+        return np.arange(self.n), np.empty((0, 2), np.intp)
 
     def unscaled(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values, float)
@@ -74,6 +79,11 @@ class RowSpace(Space):
         matrix = self._empty_matrix(self.pairs.X.dtype)
         self.backend.pairwise(self.pairs.X, None, self.pairs.measure, matrix)
         return matrix
+
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        firsts = first_copies(self.backend.to_host(self.pairs.X))
+        is_copy = firsts != np.arange(self.n)
+        return firsts[~is_copy], np.column_stack([firsts[is_copy], np.flatnonzero(is_copy)])
 
     def unscaled(self, values: np.ndarray) -> np.ndarray:
         return np.ldexp(np.asarray(values, float), -self.pairs.exponent)

@@ -60,12 +60,14 @@ class _Offers:
 
 
 def spanning_tree(space: Space, tick: Tick) -> SpanningTree:
-    search, count = space.search(np.arange(space.n)), space.n
+    ids, twins = space.distinct()
+    search, count = space.search(ids), len(ids)
     search.regroup(slice(None), np.arange(count))
     offers = _Offers(search)
     rounds: list[tuple[np.ndarray, ...]] = []
     while count > 1:
-        slots = offers.shortest(count) if rounds else np.arange(count)
+        # In the first round, a row that has copies is joined to them.
+        slots = offers.shortest(count) if rounds else np.flatnonzero(~np.isin(search.ids, twins[:, 0]))
         sources, targets = search.groups[slots], search.groups[offers.neighbours[slots]]
         parents = np.arange(count, dtype=np.int32)
         parents[sources] = targets
@@ -79,8 +81,9 @@ def spanning_tree(space: Space, tick: Tick) -> SpanningTree:
         search.regroup(slice(None), numbers.take(parents).take(search.groups))
         count = int(numbers[-1]) + 1
 
-    own, other, values = map(np.concatenate, zip(*rounds, strict=True))
-    orders = np.repeat(np.arange(1, len(rounds) + 1), [len(each[0]) for each in rounds])
+    tick(len(twins))
+    orders = np.repeat([1, *range(1, len(rounds) + 1)], [len(twins), *(len(each[0]) for each in rounds)])
+    own, other, values = map(np.concatenate, zip((*twins.T, np.zeros(len(twins))), *rounds, strict=True))
     low, order = np.minimum(own, other), np.argsort(values)
     if len(equal := np.flatnonzero(np.diff(values[order]) == 0)):
         tied = order[places := np.union1d(equal, equal + 1)]

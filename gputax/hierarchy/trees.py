@@ -123,28 +123,25 @@ def _lay_out(given: Any, counts: Any, starts: Any, joints: Any) -> None:
         joints[starts[right]] = merge
 
 
-def layout(children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows from left to right, and the merge that joins each to the one before it.
+def layout(children: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows from left to right, the merge that joins each to the one before it, and the merges' sizes.
 
     Two rows first meet at the latest of the merges between their places.
     """
     n = len(children) + 1
     starts, joints = np.zeros(2 * n - 1, np.intp), np.zeros(n, np.intp)
-    _run(_lay_out, children, np.ones(2 * n - 1, np.intp), starts, joints)
-    return np.argsort(starts[:n]), joints
+    _run(_lay_out, children, counts := np.ones(2 * n - 1, np.intp), starts, joints)
+    return np.argsort(starts[:n]), joints, counts[n:]
 
 
 def cophenetic(Z: Any) -> np.ndarray:
     """The height at which each pair of rows first meets, condensed."""
+    from scipy.cluster.hierarchy import cophenet
+
     children, heights = checked(Z)
-    n, (order, joints) = len(heights) + 1, layout(children)
+    n = len(heights) + 1
     memory.require(8 * math.comb(n, 2), f"The cophenetic matrix of {n:,} rows")
-    out, places, meetings, start = np.empty(math.comb(n, 2)), np.argsort(order), np.zeros(n, np.intp), 0
-    for row, place in enumerate(places[:-1].tolist()):
-        np.maximum.accumulate(joints[place + 1 :], out=meetings[place + 1 :])
-        np.maximum.accumulate(joints[place:0:-1], out=meetings[:place][::-1])
-        out[start : (start := start + n - 1 - row)] = heights.take(meetings.take(places[row + 1 :]))
-    return out
+    return cophenet(np.column_stack([children, heights, layout(children)[2]]))
 
 
 def partition_count(n: int, g: int) -> int:

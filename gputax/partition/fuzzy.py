@@ -13,7 +13,7 @@ from gputax.backend.table import Table
 from gputax.checks import check_number
 from gputax.partition.descent import Descent, Fit, sweep_for
 from gputax.partition.prototypes import Prototypes
-from gputax.partition.sampling import sample_size, subsample
+from gputax.partition.sampling import balanced, sample_size
 from gputax.partition.seeding import reseed
 
 _LADDER: tuple[float, ...] = (2.0, 1.7, 1.5, 1.35, 1.25, 1.15, 1.1, 1.05, 1.02, 1.01, 1.0)  # for "auto"
@@ -159,13 +159,10 @@ def _collapsed(table: Table, centres: np.ndarray) -> bool:
 
 
 def _worth_trying(descent: Descent, table: Table, start: np.ndarray) -> tuple[float, ...]:
-    """The ladder without the steps that collapse on a sample, in which every cluster is well represented."""
-    k, xp = len(start), table.backend.xp
-    if len(table) <= 4 * sample_size(k) or _repeated(start).any():
+    """The ladder without the steps that collapse on a sample."""
+    if len(table) <= 4 * sample_size(len(start)) or _repeated(start).any():
         return _LADDER
-    labels = sweep_for(table, k, 1).assign(Clusters(start.astype(table.dtype))).labels
-    rarity = 1 / xp.maximum(xp.bincount(labels, minlength=k), 1).astype(table.dtype)
-    pool = subsample(table, 2 * sample_size(k), np.random.default_rng(0), rarity[labels])
+    pool = balanced(table, start, 2 * sample_size(len(start)))
     steps = (
         i
         for i, m in enumerate(_LADDER)

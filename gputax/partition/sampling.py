@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputax.backend.moments import Array
+from gputax.backend.moments import Array, Clusters
 from gputax.backend.table import Table
 
 _GOLDEN = np.uint32(2654435769)  # 2^32 / phi: its multiples spread evenly modulo 2^32
@@ -42,3 +42,13 @@ def subsample(table: Table, size: int, rng: np.random.Generator, importance: Arr
     indices, chances = map(xp.concatenate, zip(*(found[start] for start in sorted(found)), strict=True))
     shares = (1 if weights is None else weights[indices]) / chances
     return replace(table, values=table.values[indices], weights=None).weighted(shares)
+
+
+def balanced(table: Table, centres: np.ndarray, size: int) -> Table:
+    """A subsample in which every centre's rows are well represented, however few they are."""
+    if len(table) <= size:
+        return table
+    xp, k = table.backend.xp, len(centres)
+    labels = table.backend.hard_sweep(table, k).assign(Clusters(centres.astype(table.dtype))).labels
+    rarity = 1 / xp.maximum(xp.bincount(labels, minlength=k), 1).astype(table.dtype)
+    return subsample(table, size, np.random.default_rng(0), rarity[labels])
