@@ -10,7 +10,7 @@ from cuda.bindings import nvrtc
 
 from gputax.backend.cuda import programs
 from gputax.backend.linkages import LINKAGES, with_coefficients
-from gputax.backend.metrics import METRICS, SQUARED, Measure
+from gputax.backend.metrics import METRICS, SHARED_BITS, SQUARED, Measure
 from gputax.backend.moments import Form
 from gputax.backend.rules import GAUSSIAN, fuzzy
 
@@ -31,7 +31,12 @@ def narrow_variants(dtype):
 
 
 def variants(dtype):
-    yield from (programs.plain(file, dtype) for file in ("columns", "neighbours", "advance", "matrix_search"))
+    yield from (
+        programs.plain(file, dtype)
+        for file in ("columns", "neighbours", "advance", "matrix_search", "kendall")
+    )
+    yield from (programs.stress(dtype, axes) for axes in (2, 16))
+    yield programs.distances(np.dtype(float), SHARED_BITS, 1000)
     yield from (programs.merge(dtype, rule.update) for rule in (*LINKAGES.values(), with_coefficients()))
     for d, ward in itertools.product((1, 3, 8), (False, True)):
         yield programs.tree_search(dtype, SQUARED.metric, d, 16, ward)

@@ -34,3 +34,9 @@ def check_clusters(name: str, value: Any, rows: int) -> int:
     if check_count(name, value) > rows:
         raise ValueError(f"{name}={value} is more than the number of rows (n_samples={rows}).")
     return int(value)
+
+
+def check_share(name: str, value: Any) -> float:
+    if not 0 < check_number(name, value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1; got {value!r}.")
+    return float(value)

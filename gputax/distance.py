@@ -1,10 +1,12 @@
 """Distance matrices and nearest neighbours, with SciPy's metrics and arguments.
 
 Metrics: euclidean, sqeuclidean, seuclidean, mahalanobis, cityblock (or manhattan), chebyshev, minkowski,
-cosine, correlation, canberra, braycurtis, hamming, jaccard and dice.
+cosine, correlation, canberra, braycurtis, hamming, jaccard, dice and gower.
 
 Options, as in SciPy: `p` for minkowski; the variances `V` for seuclidean and the inverse covariance `VI`
 for mahalanobis, both estimated once from all the rows if not given; feature weights `w` for the others.
+
+gower takes tables with text and gaps. Its option `categorical` names more columns to treat as categories.
 """
 
 import math
@@ -15,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from gputax.backend import memory
-from gputax.backend.inputs import as_array, as_host, as_matrix, on_device, working_dtype
+from gputax.backend.gower import coded
+from gputax.backend.inputs import as_array, as_host, on_device, working_dtype
 from gputax.backend.moments import Array
 from gputax.backend.pairs import Pairs
 from gputax.backend.selection import Job, choose, cuda
@@ -43,7 +46,14 @@ def cdist(
     -------
     array of shape (n, m)
     """
-    X, Y = as_matrix(X), as_matrix(Y, "Y")
+    (X, Y), options, _ = coded([X, Y], metric, options)
+    return between_coded(X, Y, metric, options, backend, out)
+
+
+def between_coded(
+    X: Array, Y: Array, metric: str, options: dict[str, Any], backend: str, out: Any = None
+) -> Array:
+    """`cdist` for matrices that are as the metric reads them."""
     return _matrix(X, Y, (len(X), len(Y)), metric, out, backend, options)
 
 
@@ -54,7 +64,7 @@ def pdist(
 
     The arguments are those of `cdist`.
     """
-    X = as_matrix(X)
+    (X,), options, _ = coded([X], metric, options)
     return _matrix(X, None, (math.comb(len(X), 2),), metric, out, backend, options)
 
 
@@ -87,7 +97,8 @@ def nearest(
         Nearest first; of equally near rows, the lowest index first. Where nothing is near enough the
         distance is infinite and the index is -1.
     """
-    X, Y = as_matrix(X), None if Y is None else as_matrix(Y, "Y")
+    tables, options, _ = coded([X] if Y is None else [X, Y], metric, options)
+    X, Y = tables[0], None if Y is None else tables[1]
     offered = len(X) - 1 if Y is None else len(Y)
     if (k := check_count("k", k)) > offered:
         raise ValueError(

@@ -1,7 +1,8 @@
 """What every estimator shares: reading its input, its random numbers and its progress bar."""
 
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gputax.backend.inputs import as_host, as_matrix, on_device
 from gputax.backend.moments import Array
+from gputax.backend.spaces import Space, open_space
 from gputax.progress import Tick, progress
 
 
@@ -24,9 +26,9 @@ class Estimator(BaseEstimator):
         validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True)
         return array
 
-    def _read_to_apply(self, X: Any) -> Array:
+    def _read_to_apply(self, X: Any, read: Callable[[Any], Array] | None = None) -> Array:
         check_is_fitted(self)
-        array = as_matrix(X)
+        array = (read or as_matrix)(X)
         validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True, reset=False)
         return array
 
@@ -54,6 +56,26 @@ class Estimator(BaseEstimator):
 
     def _warn_unconverged(self, max_iter: int) -> None:
         self._warn(f"stopped at max_iter={max_iter} before it converged. Raise max_iter or tol.")
+
+
+class SpaceEstimator(Estimator):
+    """An estimator that needs only distances: rows under any metric, or dissimilarities."""
+
+    metric: str
+    metric_params: dict[str, Any] | None
+
+    @contextmanager
+    def _opened(self, X: Any, **job: Any) -> Iterator[Space]:
+        data = X if self.metric in ("gower", "precomputed") else as_matrix(X)
+        with open_space(data, self.metric, self.metric_params or {}, self.backend, **job) as space:
+            like = np.empty((1, space.n), bool) if self.metric == "precomputed" else data
+            validate_data(self, X if hasattr(X, "columns") else like, skip_check_array=True)
+            yield space
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags
 
 
 def generator(random_state: Any) -> np.random.Generator:

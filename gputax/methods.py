@@ -13,7 +13,7 @@ TREES = {
     "dendrite": "DendriteClustering",
     "path": "ShortestPathClustering",
 }
-METHODS = {**PARTITIONS, **TREES, "combined": "CombinedClustering"}
+METHODS = {**PARTITIONS, "kmedoids": "KMedoids", **TREES, "combined": "CombinedClustering"}
 _SMALL = 1 << 21  # rows x features x clusters, up to which ten starts take no time
 
 

@@ -25,6 +25,13 @@ from tests import naive
 from tests.conftest import EMULATED
 
 CLUSTERERS = [KMeans, FuzzyCMeans, GaussianMixture]
+SPECIAL = [
+    gputax.CorrelationPleiades(),
+    gputax.SelfOrganizingMap((1, 3)),
+    gputax.FactorAnalysis(1, method="pca"),  # the checks' two features identify no common factor
+]
+OTHERS = {name for name in gputax.__all__ if name[0].isupper()} - {type(each).__name__ for each in SPECIAL}
+EVERY_ESTIMATOR = SPECIAL + [getattr(gputax, name)(2) for name in sorted(OTHERS)]
 X, TRUTH = naive.blobs()
 each_clusterer = pytest.mark.parametrize("kind", CLUSTERERS)
 
@@ -43,9 +50,7 @@ def waivers(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks(
-    [getattr(gputax, name)(2) for name in gputax.__all__ if name[0].isupper()], expected_failed_checks=waivers
-)
+@parametrize_with_checks(EVERY_ESTIMATOR, expected_failed_checks=waivers)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -259,7 +259,7 @@ def spoiled(value, place=(1, 3)):
         (lambda: linkage(np.eye(3), "nearest"), "must be one of"),
         (lambda: linkage(A, "flexible", beta=1), "beta must be"),
         (lambda: linkage(A, (0.1, 0.1, -9, 0)), "negative distance"),
-        (lambda: linkage([[1, 2]]), "at least 2 objects"),
+        (lambda: linkage([[1, 2]]), "At least 2 objects"),
         (lambda: cut(linkage(A), 7), "more than the number of rows"),
         (lambda: cut(linkage(A)), "either n_clusters or height"),
         (lambda: cut([[0, 1, 1, 2], [0, 3, 2, 3]], 2), "not a tree"),

@@ -17,8 +17,10 @@ from gputax.backend.rules import Rule
 from gputax.backend.search import MatrixSearch, PointSearch
 
 if TYPE_CHECKING:
+    from gputax.backend.ranks import Ranks
     from gputax.backend.table import Table
 
+FEW_ROWS = 512  # up to which Kendall's tau is quickest by products of signs
 DEADBAND = 4 * float(np.finfo(float).eps)  # a smaller relative move of a centre is rounding noise
 
 
@@ -109,6 +111,14 @@ class Backend(ABC):
     @abstractmethod
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch: ...
 
+    @abstractmethod
+    def stress(self, block: Array, first: int, axes: Array, scale: float, exponent: float) -> Array:
+        """Float64 sums over each row of a block of distances, which starts at object `first`.
+
+        `axes` is the projection, transposed. The sums are of the weights, the stresses, weight x distance^2
+        and, along each axis, pull x gap. Distances are multiplied by `scale` first.
+        """
+
     def active(self) -> AbstractContextManager[Any]:
         """The context in which the passes must run."""
         return nullcontext()
@@ -163,3 +173,36 @@ class Backend(ABC):
 
         self.for_blocks(fill, len(values), min(values.shape[1], self.scratch // 256))
         return out
+
+    def concordant_surplus(self, ranks: Ranks) -> np.ndarray:
+        """Concordant less discordant pairs of rows, for each pair of different columns.
+
+        This product of signs takes n^2 a pair, but at the speed of BLAS: it is for few rows.
+        """
+        xp, (d, n) = self.xp, ranks.low.shape
+        values, present = ranks.low.T.astype(np.float32, order="C"), (ranks.counts > ranks.low.T).copy()
+        total = xp.zeros((d, d))
+        for rows in slices(n, max(self.scratch // d, 2048) // n):
+            later = xp.arange(rows.start, n) > xp.arange(rows.start, rows.stop)[:, None]
+            kept = present[rows, None] & present[rows.start :] & later[:, :, None]
+            signs = (xp.sign(values[rows, None] - values[rows.start :]) * kept).reshape(-1, d)
+            total += signs.T @ signs
+        return self.to_host(total)
+
+    def swap_costs(
+        self, block: Array, labels: np.ndarray, first: np.ndarray, second: np.ndarray, k: int
+    ) -> np.ndarray:
+        """How the summed distance changes if each candidate (a row of distances) replaces each medoid.
+
+        `first` and `second` are the objects' distances to their two nearest medoids.
+        """
+        xp, out = self.xp, self.xp.zeros((len(block), k))
+        for part in slices(len(labels), self.scratch // k):
+            near, next_near = (self.take(each[part], block.dtype) for each in (first, second))
+            changes = xp.minimum(block[:, part], next_near) - near
+            members = (xp.asarray(labels[part])[:, None] == xp.arange(k)).astype(block.dtype)
+            out += (
+                xp.maximum(changes, 0) @ members
+                + xp.minimum(changes, 0).sum(axis=1, dtype=np.float64)[:, None]
+            )
+        return self.to_host(out)

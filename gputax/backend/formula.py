@@ -53,6 +53,20 @@ class _Symbol(NDArrayOperatorsMixin):
         return _Symbol(self.steps, "where", *arguments) if function is np.where else NotImplemented
 
 
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a NumPy function one step, under its own name. Each compiler must know that name."""
+
+    def call(*arguments: Any) -> Any:
+        first = arguments[0]
+        return (
+            _Symbol(first.steps, function.__name__, *arguments)
+            if isinstance(first, _Symbol)
+            else function(*arguments)
+        )
+
+    return call
+
+
 def _operand(value: Any) -> Operand:
     return value.place if isinstance(value, _Symbol) else float(value)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputax.backend.moments import Array
+from gputax.checks import check_choice
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -58,6 +59,11 @@ def as_matrix(data: Any, name: str = "X") -> Array:
         missing = "rows: 0 sample(s)" if len(array) == 0 else "columns: 0 feature(s)"
         raise ValueError(f"{name} has no {missing} (shape={array.shape}) while a minimum of 1 is required.")
     return array
+
+
+def oriented(array: Array, between: str, natural: str) -> Array:
+    """The array, transposed if its user compares the other side than `natural`."""
+    return array if check_choice("between", between, ("rows", "columns")) == natural else array.T
 
 
 def as_host(array: Array) -> np.ndarray:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputax.backend.formula import Formula, trace
+from gputax.backend.formula import Formula, primitive, trace
 
 Pair = tuple[Any, Any]
+MISSING = -9.0  # a gap, in the coding of `gower.py`
 
 
 def _add(left: Pair, right: Pair, p: Any) -> Pair:
@@ -64,7 +65,19 @@ def _add_powers(left: Pair, right: Pair, p: Any) -> Pair:
     return largest, np.where(left[0] < right[0], right[1] + shrink * left[1], left[1] + shrink * right[1])
 
 
+def _gower(x: Any, y: Any, w: Any) -> Pair:
+    weight = np.where(np.minimum(x, y) == MISSING, 0, w)
+    return weight * np.minimum(abs(x - y), 1), weight
+
+
+@primitive
+def shared_bits(x: Any, y: Any) -> Any:
+    """Of float64 values that only carry packed bits."""
+    return np.bitwise_count(x.view(np.uint64) & y.view(np.uint64)).astype(float)
+
+
 METRICS = {
+    "gower": Metric(_gower, lambda a, b, p: np.where(b == 0, 1, ratio(a, b))),
     "euclidean": Metric(squared_gap, _root, degree=1, in_scipy="euclidean"),
     "sqeuclidean": Metric(squared_gap, degree=2, in_scipy="sqeuclidean"),
     "seuclidean": Metric(squared_gap, _root, prepare="standardize", options=("V",)),
@@ -119,3 +132,4 @@ def _formulas(metric: Metric, weighted: bool) -> tuple[Formula, Formula]:
 
 
 SQUARED = Measure(METRICS["sqeuclidean"])
+SHARED_BITS = Measure(Metric(lambda x, y, w: (shared_bits(x, y), 0)))

@@ -126,6 +126,16 @@ def whitened(tables: list[Table], VI: Any) -> list[Array]:
     return [backend.take(backend.project(t.in_float64().values, origin, matrix), t.dtype) for t in tables]
 
 
+def estimated(table: Table, step: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a metric with this preparation, and with V or VI as these rows give them."""
+    if step == "standardize" and options.get("V") is None:
+        variances = _pooled_covariance([table], Form.DIAGONAL)
+        return {"V": np.where(variances > 0, variances, np.finfo(float).max)}
+    if step == "whiten" and options.get("VI") is None:
+        return {"VI": (root := _whitening([table])) @ root.T}
+    return options
+
+
 def on_sphere(table: Table) -> tuple[Table, Array]:
     """The table with unit rows, and which rows have no direction. Those get no weight."""
     values, blank = unit_rows(table.backend, table.values)

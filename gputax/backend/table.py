@@ -38,7 +38,7 @@ class Table:
         low, high = (np.asarray(side, float) for side in backend.extent(values))
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             raise ValueError(_first_not_finite(backend, values, name))
-        return cls(backend, values, low, high, dtype, array.device if on_device(array) else None)
+        return cls(backend, values, low, high, dtype, device_of(array))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -136,6 +136,10 @@ class Table:
             with np.errstate(over="ignore"):
                 result = result.astype(self.result_dtype, copy=False)
         return delivered(result, self.device)
+
+
+def device_of(array: Array) -> Any:
+    return array.device if on_device(array) else None
 
 
 def delivered(result: Array, device: Any) -> Array:

@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning
-            import_module(f"gputax.cli.{arguments.command}").run(arguments)
+            import_module(f"gputax.cli.{arguments.module}").run(arguments)
     except (ValueError, OSError, MemoryError, NoGpuError) as error:
         named = isinstance(error, OSError) and error.filename
         _say(

@@ -3,11 +3,13 @@
 import argparse
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import gputax
 from gputax.checks import BACKENDS
 from gputax.methods import LINKAGES, METHODS, PARTITIONS
+
+Command = argparse.ArgumentParser
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,56 +30,175 @@ def _count_or_auto(text: str) -> int | str:
     return text if text == "auto" else _whole_number(1)(text)
 
 
-def _add_clustering(
-    command: argparse.ArgumentParser, methods: Collection[str], output: str, about: str
-) -> None:
-    command.add_argument("-o", "--output", type=Path, required=True, metavar=output, help=about)
+def _number_or_word(text: str) -> float | str:
+    return text if text.isalpha() else float(text)
+
+
+def _choice(command: Any, option: str, choices: Collection[str], about: str = "") -> None:
+    """The first choice is the default, unless `about` says what the option is for."""
+    default = None if about else next(iter(choices))
     command.add_argument(
-        "--method", choices=methods, default="kmeans", metavar="M", help="%(choices)s; default: %(default)s"
+        option,
+        choices=choices,
+        default=default,
+        metavar="NAME",
+        help=f"%(choices)s; {about or 'default: %(default)s'}",
     )
-    command.add_argument("--seed", type=_whole_number(0), default=0, help="default: %(default)s")
-    command.add_argument("--backend", choices=BACKENDS, default="auto", help="default: %(default)s")
+
+
+def _command(commands: Any, name: str, about: str, output: str, module: str = "") -> Command:
+    command = commands.add_parser(name, help=about, description=about)
+    command.set_defaults(module=module or name)
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
+    _choice(command, "--backend", BACKENDS)
+    return command
+
+
+def _on_table(
+    commands: Any, name: str, about: str, output: str, module: str = "", turns: bool = True
+) -> Command:
+    command = _command(commands, name, about, output, module)
+    command.add_argument("file", type=Path, help="comma-separated UTF-8, with a header")
+    command.add_argument("--id-column", metavar="NAME", help="the column that names the rows")
+    command.add_argument("--columns", nargs="+", metavar="NAME", help="default: every column of numbers")
+    if turns:
+        command.add_argument("--transpose", action="store_true", help="swap the roles of rows and columns")
+    return command
+
+
+def _add_scaling(command: Command, metric: str | None = None) -> None:
+    about = "keep the columns' units; by default each is scaled to variance 1"
+    command.add_argument(
+        "--no-standardize", "--no-standardise", dest="standardize", action="store_false", help=about
+    )
+    command.add_argument(
+        "--metric", default=metric, help="default: euclidean; gower also takes text and gaps"
+    )
+
+
+def _add_fitting(command: Command, methods: Collection[str], seeded: bool = True) -> None:
+    _choice(command, "--method", methods)
     command.add_argument("-v", "--verbose", action="store_true", help="show a progress bar")
+    if seeded:
+        command.add_argument("--seed", type=_whole_number(0), default=0, help="default: %(default)s")
 
 
-def parser() -> argparse.ArgumentParser:
-    main = _Parser(prog="gputax", description="Cluster analysis on the GPU and the CPU.")
-    main.add_argument("--version", action="version", version=f"gputax {gputax.__version__}")
-    commands = main.add_subparsers(dest="command", required=True)
-
-    cluster = commands.add_parser("cluster", help="cluster the rows of a table")
-    cluster.add_argument("file", type=Path, help="comma-separated UTF-8, with a header")
-    cluster.add_argument(
+def _add_cluster(commands: Any) -> None:
+    command = _on_table(commands, "cluster", "cluster the rows of a table", "gets each row's id and cluster")
+    command.add_argument(
         "-k", type=_count_or_auto, required=True, help="the number of clusters; auto for the dendrite"
     )
-    _add_clustering(cluster, METHODS, "OUT.csv", "gets each row's id and cluster")
-    cluster.add_argument("--id-column", metavar="NAME", help="the column that names the rows")
-    cluster.add_argument("--columns", nargs="+", metavar="NAME", help="default: every column of numbers")
-    cluster.add_argument(
-        "--no-standardize",
-        "--no-standardise",
-        dest="standardize",
-        action="store_false",
-        help="keep the columns' units; by default each is scaled to variance 1",
-    )
-    trees = cluster.add_argument_group("trees")
-    trees.add_argument("--metric", help="default: euclidean")
+    _add_fitting(command, METHODS)
+    _add_scaling(command)
+    trees = command.add_argument_group("trees")
     trees.add_argument("--beta", type=float, help="of flexible linkage; default: -0.25")
     trees.add_argument(
         "--coefficients", type=float, nargs=4, metavar=("AP", "AQ", "B", "G"), help="of lance-williams"
     )
-    trees.add_argument("--linkage", choices=LINKAGES, metavar="L", help="of combined; default: ward")
+    _choice(trees, "--linkage", LINKAGES, "of combined; default: ward")
     trees.add_argument(
         "--representatives", type=_whole_number(2), metavar="N", help="of combined; default: 1000"
     )
     trees.add_argument("--newick", type=Path, metavar="FILE", help="also write the tree")
 
-    segment = commands.add_parser("segment", help="segment photographs by colour")
-    segment.add_argument(
+
+def _add_segment(commands: Any) -> None:
+    command = _command(
+        commands, "segment", "segment photographs by colour", "a folder for labels and previews"
+    )
+    command.add_argument(
         "images", type=Path, nargs="+", metavar="image", help="8-bit; each is fitted by itself"
     )
-    segment.add_argument("-k", type=_whole_number(1), required=True, help="the number of segments")
-    _add_clustering(segment, PARTITIONS, "DIR", "gets NAME.labels.png and NAME.preview.png")
+    command.add_argument("-k", type=_whole_number(1), required=True, help="the number of segments")
+    _add_fitting(command, PARTITIONS)
 
-    commands.add_parser("info", help="show versions, devices and the choice of backend")
+
+def _add_matrices(commands: Any) -> None:
+    _add_scaling(
+        _on_table(commands, "distances", "distances between rows", "gets the matrix", "matrix"), "euclidean"
+    )
+    command = _on_table(
+        commands, "similarity", "binary similarities between rows", "gets the matrix", "matrix"
+    )
+    _choice(
+        command,
+        "--coefficient",
+        ("simple_matching", "russell_rao", "hamann", "rogers_tanimoto", "jaccard", "dice", "ochiai"),
+    )
+    _choice(command, "--coding", ("nonzero", "bits", "median", "quantiles"))
+
+
+def _add_correlations(commands: Any) -> None:
+    matrix = _on_table(commands, "correlate", "correlations between columns", "gets the matrix")
+    matrix.add_argument("--tests", type=Path, metavar="FILE", help="also write each pair's test and zone")
+    groups = _on_table(
+        commands, "pleiades", "group correlated columns", "gets each column's group and link", "correlate"
+    )
+    groups.add_argument(
+        "--threshold", type=_number_or_word, default="auto", help="auto (the default), critical or a number"
+    )
+    _choice(groups, "--growth", ("tree", "chain"))
+    for command in (matrix, groups):
+        _choice(command, "--method", ("pearson", "spearman", "kendall"))
+        command.add_argument("--alpha", type=float, default=0.05, help="default: %(default)s")
+        command.add_argument(
+            "--response", action="append", default=[], metavar="NAME", help="a column to leave out"
+        )
+    _on_table(
+        commands, "concordance", "how well columns agree in ranking the rows", "gets Kendall's W", "correlate"
+    )
+
+
+def _add_project(commands: Any) -> None:
+    command = _on_table(commands, "project", "place the rows on a few axes", "gets each row's coordinates")
+    _add_fitting(command, ("pca", "factors", "sammon", "som"), seeded=False)
+    _add_scaling(command)
+    command.add_argument(
+        "-n",
+        "--components",
+        type=_whole_number(1),
+        metavar="N",
+        help="default: 2; for factors, by Kaiser's rule",
+    )
+    command.add_argument(
+        "--sort-by", type=_whole_number(1), metavar="AXIS", help="list the rows from highest to lowest on it"
+    )
+    command.add_argument("--loadings", type=Path, metavar="FILE", help="also write the loadings")
+    _choice(command, "--extraction", ("uls", "ml", "pca"), "of factors; default: uls")
+    _choice(command, "--rotation", ("varimax", "quartimax", "promax", "oblimin"), "of factors; default: none")
+    command.add_argument("--exponent", type=float, help="of sammon; default: -1")
+    command.add_argument(
+        "--grid", type=_whole_number(1), nargs=2, metavar=("ROWS", "COLUMNS"), help="of som; default: 10 10"
+    )
+    _choice(command, "--topology", ("rectangular", "hexagonal"), "of som")
+
+
+def _add_substitutes(commands: Any) -> None:
+    command = _on_table(
+        commands, "substitutes", "find analogues for some rows", "gets the analogues", turns=False
+    )
+    command.set_defaults(standardize=True)
+    command.add_argument("--by", required=True, metavar="NAME", help="the column that marks the rows")
+    command.add_argument("--need", required=True, metavar="MARK", help="the mark of the rows to replace")
+    command.add_argument("--offer", metavar="MARK", help="that of the rows on offer; default: all the others")
+    command.add_argument(
+        "-k", type=_whole_number(1), default=3, help="analogues for each; default: %(default)s"
+    )
+    command.add_argument(
+        "--max-distance",
+        type=float,
+        metavar="D",
+        help="in standard deviations; default: from the offers' spacing",
+    )
+
+
+def parser() -> argparse.ArgumentParser:
+    main = _Parser(prog="gputax", description="Cluster analysis on the GPU and the CPU.")
+    main.add_argument("--version", action="version", version=f"gputax {gputax.__version__}")
+    commands = main.add_subparsers(dest="command", required=True, metavar="command")
+    for add in (_add_cluster, _add_segment, _add_matrices, _add_correlations, _add_project, _add_substitutes):
+        add(commands)
+    commands.add_parser("info", help="show versions, devices and the choice of backend").set_defaults(
+        module="info"
+    )
     return main

@@ -10,9 +10,9 @@ import numpy as np
 from gputax.backend.inputs import as_parameter
 from gputax.backend.linkages import LINKAGES, Linkage, with_coefficients
 from gputax.backend.metrics import METRICS
+from gputax.backend.spaces import RowSpace, Space
 from gputax.checks import check_choice
 from gputax.hierarchy.forests import CentreForest, MatrixForest, MergingForest
-from gputax.hierarchy.spaces import RowSpace, Space
 from gputax.hierarchy.spanning import spanning_tree
 from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick

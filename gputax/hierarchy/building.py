@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from gputax.backend.base import slices
-from gputax.backend.inputs import as_array, as_host, as_matrix, on_device
+from gputax.backend.inputs import as_array, as_host
 from gputax.backend.moments import Array
-from gputax.backend.table import delivered
+from gputax.backend.spaces import open_space
+from gputax.backend.table import delivered, device_of
 from gputax.distance import nearest
 from gputax.hierarchy import trees
 from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
 from gputax.hierarchy.division import divide
-from gputax.hierarchy.spaces import open_space
 from gputax.hierarchy.spanning import spanning_tree
 from gputax.progress import silent
 
@@ -94,8 +94,8 @@ def assign(
     new: Any, X: Any, labels: Any, metric: str = "euclidean", *, backend: str = "auto", **options: Any
 ) -> Array:
     """Labels for `new` rows: each takes that of its nearest row of X, the rows that the tree was built on."""
-    rows, known = as_matrix(X), as_host(as_array(labels, "labels"))
-    if known.shape != (len(rows),):
-        raise ValueError(f"labels must have shape ({len(rows)},), but its shape is {known.shape}.")
-    indices = nearest(new, rows, 1, metric, backend=backend, **options)[1]
-    return delivered(known[as_host(indices)[:, 0]], indices.device if on_device(indices) else None)
+    known = as_host(as_array(labels, "labels"))
+    if known.shape != (len(X),):
+        raise ValueError(f"labels must have shape ({len(X)},), but its shape is {known.shape}.")
+    indices = nearest(new, X, 1, metric, backend=backend, **options)[1]
+    return delivered(known[as_host(indices)[:, 0]], device_of(indices))

@@ -8,11 +8,11 @@ from sklearn.base import ClusterMixin
 from gputax.backend.inputs import as_host
 from gputax.backend.moments import Array, Clusters
 from gputax.backend.selection import Job
+from gputax.backend.spaces import open_space
 from gputax.backend.table import Table, open_table
 from gputax.checks import check_clusters, check_count
 from gputax.estimator import Estimator, generator
 from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
-from gputax.hierarchy.spaces import open_space
 from gputax.hierarchy.trees import by_first_appearance, cut
 from gputax.partition.descent import Descent
 from gputax.partition.sampling import balanced

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gputax.backend.spaces import Space
 from gputax.checks import check_number
 from gputax.hierarchy.estimators import TreeClustering
-from gputax.hierarchy.spaces import Space
 from gputax.hierarchy.spanning import spanning_tree
 from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick

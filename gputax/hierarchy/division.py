@@ -6,7 +6,7 @@ import numpy as np
 
 from gputax.backend.base import Backend, slices
 from gputax.backend.selection import PLAIN
-from gputax.hierarchy.spaces import Lines, Space
+from gputax.backend.spaces import Lines, Space
 from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick
 

@@ -6,42 +6,30 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from gputax.backend.inputs import as_array
+from gputax.backend.spaces import Space
 from gputax.checks import check_clusters, check_number
-from gputax.estimator import Estimator
+from gputax.estimator import SpaceEstimator
 from gputax.hierarchy import trees
 from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
 from gputax.hierarchy.division import divide
 from gputax.hierarchy.path import open_path
-from gputax.hierarchy.spaces import Space, open_space, read
 from gputax.progress import Tick, progress
 
 
-class TreeClustering(ClusterMixin, Estimator, ABC):
+class TreeClustering(ClusterMixin, SpaceEstimator, ABC):
     n_clusters: Any
-    metric: str
-    metric_params: dict[str, Any] | None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        condensed = self.metric == "precomputed" and as_array(X, "X").ndim == 1
-        array, n = read(X if condensed else self._read_to_fit(X), self.metric)
-        self._check_cut(n)
         with (
-            open_space(
-                array, self.metric, self.metric_params or {}, self.backend, self._needs_matrix()
-            ) as space,
-            progress(self.verbose, type(self).__name__, "links", n - 1) as tick,
+            self._opened(X, holds_matrix=self._needs_matrix()) as space,
+            progress(self.verbose, type(self).__name__, "links", space.n - 1) as tick,
         ):
+            self._check_cut(space.n)
             self.linkage_matrix_ = self._build(space, tick)
             self.n_clusters_ = self._count(self.linkage_matrix_[:, 2])
             self.labels_ = space.deliver(trees.cut(self.linkage_matrix_, self.n_clusters_))
         self.backend_ = space.backend.name
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
 
     @abstractmethod
     def _build(self, space: Space, tick: Tick) -> np.ndarray: ...

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputax.backend.linkages import LINKAGES, Linkage
 from gputax.backend.search import REMOVED, Found, Search
-from gputax.hierarchy.spaces import RowSpace, Space
+from gputax.backend.spaces import RowSpace, Space
 
 
 class Forest:

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
+from gputax.backend.spaces import Space
 from gputax.hierarchy.forests import Forest
-from gputax.hierarchy.spaces import Space
 from gputax.progress import Tick
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend.search import Search
-from gputax.hierarchy.spaces import Space
+from gputax.backend.spaces import Space
 from gputax.progress import Tick
 
 _SCOUTS = 32  # one row in so many is searched first, to give the rest of its group a limit

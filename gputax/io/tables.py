@@ -1,6 +1,5 @@
 """Comma-separated tables."""
 
-import csv
 import re
 import warnings
 from collections.abc import Sequence
@@ -26,9 +25,17 @@ class DataTable:
     id_column: str | None
     text_columns: dict[str, list[str]]
 
+    @property
+    def id_header(self) -> str:
+        return "row" if self.id_column is None else self.id_column or "id"
+
 
 def read_table(
-    path: str | PathLike[str], *, id_column: str | None = None, columns: Sequence[str] | None = None
+    path: str | PathLike[str],
+    *,
+    id_column: str | None = None,
+    columns: Sequence[str] | None = None,
+    text: Sequence[str] = (),
 ) -> DataTable:
     """Read a comma-separated UTF-8 file whose first row names the columns.
 
@@ -39,6 +46,8 @@ def read_table(
         zeros; else the first column of text.
     columns : sequence of str, optional
         The numeric columns to read. By default all that hold numbers.
+    text : sequence of str
+        Columns to keep as text, whatever they hold.
     """
     path = Path(path)
     memory.require(_BYTES_PER_BYTE * path.stat().st_size, f"Reading {path}")
@@ -50,19 +59,24 @@ def read_table(
     wanted = None if columns is None else [_place(name, names, path) for name in columns]
     key = None if id_column is None else _place(id_column, names, path)
 
+    kept = [_place(name, names, path) for name in text]
     layout = {"header": 0, "names": range(len(names)), "index_col": False}
     cells = _parsed(
-        path, **layout, converters=dict.fromkeys({0, key or 0}, str), na_values=[""], keep_default_na=False
+        path,
+        **layout,
+        converters=dict.fromkeys({0, key or 0, *kept}, str),
+        na_values=[""],
+        keep_default_na=False,
     )
     cells = cells[~(cells.isna() | cells.eq("")).all(axis=1)]
     if cells.empty:
         raise ValueError(f"{path} has no rows under its header.")
-    if key is None and 0 not in (wanted or ()) and len(names) > 1 and _is_id(names[0], cells[0]):
+    if key is None and 0 not in (*(wanted or ()), *kept) and len(names) > 1 and _is_id(names[0], cells[0]):
         key = 0
 
     numbers, texts = {}, {}
     for place in (place for place in cells if place != key):
-        chosen = wanted is None or place in wanted
+        chosen = place not in kept and (wanted is None or place in wanted)
         if chosen and (found := _numbers(cells[place], names[place], path, wanted is not None)) is not None:
             numbers[place] = found
         elif not pd.api.types.is_numeric_dtype(cells[place]):
@@ -76,7 +90,7 @@ def read_table(
             f"The first row of {path} holds numbers, not names. Add a header or, if that is one, name the id "
             "column or the columns to use."
         )
-    key = next(iter(texts), None) if key is None else key
+    key = next((place for place in texts if place not in kept), None) if key is None else key
     return DataTable(
         np.column_stack([numbers[place] for place in wanted or numbers]),
         [names[place] for place in wanted or numbers],
@@ -144,17 +158,3 @@ def _numbers(cells: pd.Series, name: str, path: Path, required: bool) -> np.ndar
             row = int(bad.argmax())
             raise ValueError(f"{path}, row {row + 1}, column {name!r}: {text.iloc[row]!r} is not a number.")
     return cells.to_numpy(float) if required or cells.notna().any() else None
-
-
-def write_labels(path: Path, table: DataTable, labels: np.ndarray) -> None:
-    name = "row" if table.id_column is None else table.id_column or "id"
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["id" if name == "cluster" else _inert(name), "cluster"])
-        writer.writerows(zip(map(_inert, table.ids), labels.tolist(), strict=True))
-
-
-def _inert(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the text as a formula."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]?[\d.]*", text)
-    return f"'{text}" if is_formula else text

@@ -101,8 +101,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         array = self._read_to_apply(X)
         mean, scale, _, axes = self._spectrum
         matrix = (axes / scale).T * (inverse_or_zero(self._deviations()) if self.whiten else 1)
-        with self._opened(array, len(axes)) as table:
-            return table.deliver(table.backend.project(_holding(table, mean, matrix).values, mean, matrix))
+        return projected(array, mean, matrix, self.backend)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have these scores."""
@@ -189,6 +188,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(
                 "The covariance is singular, so it has no density. Keep fewer components."
             ) from None
+
+
+def projected(array: Array, origin: np.ndarray, matrix: np.ndarray, backend: str) -> Array:
+    with open_table(array, backend, Job(len(array), array.size * matrix.shape[1], array.size)) as table:
+        return table.deliver(table.backend.project(_holding(table, origin, matrix).values, origin, matrix))
 
 
 def _holding(table: Table, origin: np.ndarray, matrix: np.ndarray) -> Table:

@@ -69,8 +69,12 @@ def _eigen(backend: Backend, matrix: Array) -> tuple[np.ndarray, Array]:
     return np.maximum(backend.to_host(values)[::-1], 0), vectors[:, ::-1]
 
 
-def _signed(axes: np.ndarray) -> np.ndarray:
-    """Each axis's largest entry is positive; of entries equal up to rounding, the first."""
+def signs(axes: np.ndarray) -> np.ndarray:
+    """What makes each row's largest entry positive; of entries equal up to rounding, the first."""
     sizes = abs(axes)
     leading = (sizes >= (1 - 1e-4) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return np.ascontiguousarray(axes * np.sign(axes[np.arange(len(axes)), leading])[:, None])
+    return np.where(axes[np.arange(len(axes)), leading] < 0, -1.0, 1.0)
+
+
+def _signed(axes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(axes * signs(axes)[:, None])

@@ -20,6 +20,7 @@ _METHODS = {
     "reshape",
     "sum",
     "take",
+    "view",
 }
 _PLAIN = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"}
 

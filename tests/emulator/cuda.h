@@ -124,6 +124,7 @@ template <class To, class From> To bits(From from) {
         return emulator::launch<name>(blocks, threads, given);                                  \
     }
 
+inline void __syncwarp() { emulator::gather(0); }
 inline void __syncthreads() { emulator::wait(emulator::block); }
 template <class T> T __shfl_sync(unsigned, T value, int lane) { return emulator::gather(value)[lane]; }
 template <class T> T __shfl_xor_sync(unsigned, T value, int step) { return __shfl_sync(0, value, threadIdx.x % 32 ^ step); }
@@ -140,6 +141,8 @@ template <class T> T atomicAdd(T* at, T value) { return std::exchange(*at, *at +
 template <class T> T __ldg(const T* at) { return *at; }
 #define __float_as_int emulator::bits<int, float>
 #define __int_as_float emulator::bits<float, int>
+#define __double_as_longlong emulator::bits<long long, double>
+#define __popcll __builtin_popcountll
 #define __ffs __builtin_ffs
 #define __expf expf
 #define __powf powf

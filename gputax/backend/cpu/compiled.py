@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gputax.backend.base import Sweep
-from gputax.backend.cpu import distances, pool, spatial
+from gputax.backend.base import FEW_ROWS, Sweep
+from gputax.backend.cpu import distances, pool, spatial, statistics
 from gputax.backend.cpu.bounded import BoundedSweep
 from gputax.backend.cpu.compiler import aligned, block_width, parts
 from gputax.backend.cpu.lanes import encoded
@@ -24,6 +24,7 @@ from gputax.backend.rules import Rule
 from gputax.backend.search import MatrixSearch, PointSearch, suits_tree
 
 if TYPE_CHECKING:
+    from gputax.backend.ranks import Ranks
     from gputax.backend.table import Table
 
 _LONGEST_LIST = 64  # with more neighbours, sorting beats inserting
@@ -106,3 +107,34 @@ class CompiledBackend(PlainBackend):
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return CompiledMatrixSearch(matrix, n, ids)
+
+    def stress(self, block: Array, first: int, axes: Array, scale: float, exponent: float) -> Array:
+        out, pulls = (
+            np.empty((len(block), 3 + len(axes))),
+            np.empty((1, block.shape[1] + block_width(block.dtype)), block.dtype),
+        )
+        statistics.stress_kernel(block.dtype)((block, axes, scale, exponent), first, pulls, out)
+        return out
+
+    def concordant_surplus(self, ranks: Ranks) -> np.ndarray:
+        d, n = ranks.low.shape
+        if n <= FEW_ROWS:
+            return super().concordant_surplus(ranks)
+        out, kernel = np.zeros((d, d)), statistics.kendall_kernel()
+        pool.run(lambda x: kernel(tuple(ranks), x, np.empty(n + 1, np.int32), out), range(d - 1))
+        return out + out.T
+
+    def swap_costs(
+        self, block: Array, labels: np.ndarray, first: np.ndarray, second: np.ndarray, k: int
+    ) -> np.ndarray:
+        if k == 1:
+            return super().swap_costs(block, labels, first, second, k)
+        out, kernel = (
+            np.tile(np.bincount(labels, second - first, k), (len(block), 1)),
+            statistics.swap_kernel(block.dtype),
+        )
+        given = labels, first, second.astype(block.dtype)[None]
+        pool.run(
+            lambda rows: kernel((block[rows], *given), out[rows]), parts(len(block), 16 * len(labels), 1)
+        )
+        return out

@@ -11,7 +11,7 @@ import numpy as np
 
 from gputax.backend.base import Backend, Sweep, condensed_start, slices
 from gputax.backend.cpu import pool
-from gputax.backend.cpu.plain_distances import block_distances
+from gputax.backend.cpu.plain_distances import block_distances, squared_distances
 from gputax.backend.cpu.plain_search import PlainMatrixSearch, PlainPointSearch
 from gputax.backend.cpu.plain_sweeps import PlainHardSweep, PlainSoftSweep
 from gputax.backend.inputs import as_host
@@ -19,6 +19,7 @@ from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form, Moments
 from gputax.backend.rules import Rule
 from gputax.backend.search import MatrixSearch, PointSearch
+from gputax.backend.stress import stress_terms
 
 if TYPE_CHECKING:
     from gputax.backend.table import Table
@@ -139,3 +140,12 @@ class PlainBackend(Backend):
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return PlainMatrixSearch(matrix, n, ids)
+
+    def stress(self, block: Array, first: int, axes: Array, scale: float, exponent: float) -> Array:
+        given, own = np.multiply(block, scale, dtype=float), axes.T[first : first + len(block)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights, terms, pulls = stress_terms(given, np.sqrt(squared_distances(own, axes.T)), exponent)
+            sums = [each.sum(axis=1) for each in (weights, terms, weights * given * given)]
+            return np.column_stack(
+                [*sums, *(np.vecdot(pulls, axis[first : first + len(block), None] - axis) for axis in axes)]
+            )

@@ -70,9 +70,15 @@ class Vectors:
             return builder.select(self.apply("less" if name == "minimum" else "greater", *values), *values)
         if name in _INTRINSICS:
             return self.call(f"llvm.{_INTRINSICS[name]}.{suffix(kind)}", kind, *values)
-        if name in ("exp", "log", "power"):
+        if name in ("exp", "log", "power", "shared_bits"):
             return getattr(self, f"_{name}")(*values)
         return getattr(builder, (_WHOLE if whole else _FLOAT)[name])(*values)
+
+    def _shared_bits(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        builder, (whole, _, _) = self.builder, self._layout(x)
+        both = builder.and_(builder.bitcast(x, whole), builder.bitcast(y, whole))
+        counts = self.call(f"llvm.ctpop.{suffix(whole)}", whole, both)
+        return builder.sitofp(builder.trunc(counts, ir.VectorType(INDEX, whole.count)), x.type)
 
     # LLVM would call the C library once per lane for exp and log.
 

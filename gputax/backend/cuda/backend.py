@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from gputax.backend import memory
-from gputax.backend.base import Backend, Sweep
+from gputax.backend.base import FEW_ROWS, Backend, Sweep, slices
 from gputax.backend.cuda import device, distances, programs, sums
 from gputax.backend.cuda.device import xp
-from gputax.backend.cuda.search import CudaMatrixSearch, CudaPointSearch
+from gputax.backend.cuda.search import CudaMatrixSearch, CudaPointSearch, uploaded
 from gputax.backend.cuda.sweeps import NarrowSweep, TiledHardSweep, TiledSoftSweep
 from gputax.backend.inputs import as_host
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form, Moments
+from gputax.backend.ranks import Ranks
 from gputax.backend.rules import Rule
 from gputax.backend.search import MatrixSearch, PointSearch, suits_tree
 from gputax.backend.table import Table
@@ -93,3 +94,26 @@ class CudaBackend(Backend):
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return CudaMatrixSearch(matrix, n, ids)
+
+    def stress(self, block: Array, first: int, axes: Array, scale: float, exponent: float) -> Array:
+        out, program = xp.empty((len(block), 3 + len(axes))), programs.stress(block.dtype, len(axes))
+        device.launch_threads(
+            program, "stress", 32 * len(block), block, *block.shape, first, axes, scale, exponent, out
+        )
+        return out
+
+    def concordant_surplus(self, ranks: Ranks) -> np.ndarray:
+        d, n = ranks.low.shape
+        if n <= FEW_ROWS:
+            return super().concordant_surplus(ranks)
+        out, (xs, ys), program = (
+            np.zeros((d, d)),
+            np.triu_indices(d, 1),
+            programs.plain("kendall", np.dtype(float)),
+        )
+        for part in slices(len(xs), 4 * self.scratch // n):
+            found = xp.empty(count := part.stop - part.start)
+            pairs, trees = (uploaded(xs[part]), uploaded(ys[part]), count), xp.zeros((count, n + 1), np.int32)
+            device.launch_threads(program, "kendall", 32 * count, *ranks, n, *pairs, trees, found)
+            out[xs[part], ys[part]] = found.get()
+        return out + out.T

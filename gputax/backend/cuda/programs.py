@@ -13,6 +13,7 @@ from gputax.backend.linkages import Linkage, Merge, ward_factor
 from gputax.backend.metrics import Measure, Metric
 from gputax.backend.moments import Form
 from gputax.backend.rules import Rule
+from gputax.backend.stress import STRESS
 
 _TYPES = {4: "float", 8: "double"}
 _OPERATORS = {
@@ -35,6 +36,7 @@ _EXACT = {
     "log": "log({})",
     "exp": "exp({})",
     "power": "pow({}, {})",
+    "shared_bits": "(real)__popcll(__double_as_longlong({}) & __double_as_longlong({}))",
 }
 _QUICK = _EXACT | {"divide": "quick_divide({}, {})", "exp": "quick_exp({})", "power": "quick_power({}, {})"}
 _NARROW_REGISTERS = 192  # of a thread's 255
@@ -174,6 +176,11 @@ def narrow(dtype: np.dtype, rule: RuleCode | None, form: Form, k: int, d: int) -
     batch = 16 // dtype.itemsize if form == Form.ROUND and registers <= 0.7 * _NARROW_REGISTERS else 1
     code = "" if rule is None else rule.source()
     return Program("narrow", dtype, code, K=k, D=d, FORM=int(form), HARD=rule is None, BATCH=batch)
+
+
+@cache
+def stress(dtype: np.dtype, axes: int) -> Program:
+    return Program("stress", dtype, _function("stress_terms", STRESS, _QUICK), AXES=axes)
 
 
 def screen(dtype: np.dtype, d: int) -> Program:

@@ -1,4 +1,4 @@
-"""Where the objects of a tree lie: rows under a metric, or a matrix of dissimilarities."""
+"""Where objects lie: rows under a metric, or a matrix of dissimilarities."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,32 +8,35 @@ from typing import Any
 
 import numpy as np
 
+from gputax.backend import dissimilarities
 from gputax.backend.base import Backend, condensed_place
-from gputax.backend.inputs import as_array, as_matrix, on_device, working_dtype
+from gputax.backend.gower import Coding, coded
+from gputax.backend.inputs import as_array, working_dtype
 from gputax.backend.metrics import SQUARED, squared_gap
 from gputax.backend.moments import Array
 from gputax.backend.pairs import Pairs
+from gputax.backend.preparation import estimated
 from gputax.backend.search import Search
 from gputax.backend.selection import Job, choose
-from gputax.backend.table import delivered
-from gputax.hierarchy import dissimilarities
-from gputax.hierarchy.twins import first_copies
+from gputax.backend.table import delivered, device_of
+from gputax.backend.twins import first_copies
 
-Lines = Callable[[slice], Array]  # some of a set's objects -> their distances to the whole set
+Lines = Callable[[Any], Array]  # some of a list's objects -> their distances to those of another list
 WITHOUT_MATRIX = "single, ward, centroid and median linkage from rows need none"
 
 
 class Space(ABC):
     def __init__(self, backend: Backend, n: int, given: Array) -> None:
-        self.backend, self.n, self.device = backend, n, given.device if on_device(given) else None
+        self.backend, self.n, self.device = backend, n, device_of(given)
+        self.dtype = working_dtype(given)
 
     @abstractmethod
     def search(self, ids: np.ndarray) -> Search:
         """A search among these objects. `lengths` turns its values into distances."""
 
     @abstractmethod
-    def lines(self, ids: np.ndarray) -> Lines:
-        """Distances in the space's own unit, which `unscaled` undoes."""
+    def lines(self, ids: np.ndarray, among: np.ndarray | None = None) -> Lines:
+        """Distances to `among`, or else to `ids`, in the space's own unit, which `unscaled` undoes."""
 
     @abstractmethod
     def new_matrix(self) -> Array:
@@ -58,12 +61,19 @@ class Space(ABC):
 
 
 class RowSpace(Space):
-    def __init__(self, backend: Backend, rows: Array, metric: str, options: dict[str, Any]) -> None:
+    def __init__(
+        self, backend: Backend, rows: Array, metric: str, options: dict[str, Any], coding: Coding | None
+    ) -> None:
         super().__init__(backend, len(rows), rows)
+        self.options, self.coding = options, coding
         self.pairs = Pairs.of(backend, rows, None, metric, options)
         measure = self.pairs.measure
         self.by_squares = measure.metric.term is squared_gap  # then squares give the same order, sooner
         self.searched = measure._replace(metric=SQUARED.metric) if self.by_squares else measure
+
+    def settled_options(self) -> dict[str, Any]:
+        """The metric's options, with what it estimated from these rows, for measuring new ones alike."""
+        return estimated(self.pairs.source, self.pairs.measure.metric.prepare, self.options)
 
     def _rows(self, ids: np.ndarray) -> Array:
         return self.pairs.X.take(self.backend.xp.asarray(ids), axis=0)
@@ -71,9 +81,10 @@ class RowSpace(Space):
     def search(self, ids: np.ndarray) -> Search:
         return self.backend.point_search(self._rows(ids), ids, self.searched, None)
 
-    def lines(self, ids: np.ndarray) -> Lines:
+    def lines(self, ids: np.ndarray, among: np.ndarray | None = None) -> Lines:
         rows = self._rows(ids)
-        return lambda some: self.backend.distances(rows[some], rows, self.pairs.measure)
+        others = rows if among is None else self._rows(among)
+        return lambda some: self.backend.distances(rows[some], others, self.pairs.measure)
 
     def new_matrix(self) -> Array:
         matrix = self._empty_matrix(self.pairs.X.dtype)
@@ -101,12 +112,12 @@ class MatrixSpace(Space):
     def search(self, ids: np.ndarray) -> Search:
         return self.backend.matrix_search(self.matrix, self.n, ids)
 
-    def lines(self, ids: np.ndarray) -> Lines:
+    def lines(self, ids: np.ndarray, among: np.ndarray | None = None) -> Lines:
         xp = self.backend.xp
-        members = xp.asarray(ids)
+        own, members = xp.asarray(ids), xp.asarray(ids if among is None else among)
 
-        def look_up(some: slice) -> Array:
-            rows = members[some, None]
+        def look_up(some: Any) -> Array:
+            rows = own[some][:, None]
             return self.matrix[condensed_place(xp, rows, members, self.n)] * (rows != members)
 
         return look_up
@@ -119,29 +130,26 @@ class MatrixSpace(Space):
         return matrix
 
 
-def read(data: Any, metric: str) -> tuple[Array, int]:
-    """The rows or dissimilarities, and the number of objects. As in SciPy, a vector is a condensed matrix."""
-    array = as_array(data, "X")
-    if metric == "precomputed" or array.ndim == 1:
-        return array, dissimilarities.count_objects(array)
-    return as_matrix(array), len(array)
-
-
 @contextmanager
 def open_space(
-    data: Any, metric: str, options: dict[str, Any], backend: str, holds_matrix: bool = False
+    data: Any, metric: str, options: dict[str, Any], backend: str, holds_matrix: bool = False, passes: int = 2
 ) -> Iterator[Space]:
-    array, n = read(data, metric)
+    """As in SciPy, a vector is a condensed matrix. `passes` is how often the job looks at every pair."""
+    array = data if metric == "gower" else as_array(data, "X")
+    if given := metric == "precomputed" or (metric != "gower" and array.ndim == 1):
+        n = dissimilarities.count_objects(array)
+        if options:
+            raise TypeError(f"Precomputed dissimilarities take no {next(iter(options))!r}.")
+    else:
+        (array,), options, coding = coded([array], metric, options)
+        n = len(array)
     if n < 2:
-        raise ValueError("A tree needs at least 2 objects, but X has 1 sample.")
+        raise ValueError("At least 2 objects are needed, but X has 1 sample.")
     if n >= 1 << 31:
-        raise ValueError(f"A tree can have at most {(1 << 31) - 1:,} objects.")
-    given = metric == "precomputed" or array.ndim == 1
-    if given and options:
-        raise TypeError(f"Precomputed dissimilarities take no {next(iter(options))!r}.")
+        raise ValueError(f"There can be at most {(1 << 31) - 1:,} objects.")
     state = holds_matrix * math.comb(n, 2) * working_dtype(array).itemsize
     chosen = choose(
-        backend, Job(n, 2 * n * n * (8 if given else array.shape[1] + 8), array.size, state), array
+        backend, Job(n, passes * n * n * (8 if given else array.shape[1] + 8), array.size, state), array
     )
     with chosen.active():
-        yield MatrixSpace(chosen, n, array) if given else RowSpace(chosen, array, metric, options)
+        yield MatrixSpace(chosen, n, array) if given else RowSpace(chosen, array, metric, options, coding)

@@ -1,0 +1,48 @@
+"""`gputax substitutes`"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gputax.cli.tables import checked, opened
+from gputax.io.tables import DataTable
+from gputax.io.writing import write_rows
+from gputax.similarity.substitutes import Substitutes, substitutes
+
+
+def run(arguments: Namespace) -> None:
+    with opened(arguments, text=[arguments.by]) as (table, (draft,)):
+        if arguments.by not in table.text_columns:
+            raise ValueError("The column of marks cannot also be the id.")
+        marks = np.char.strip(table.text_columns[arguments.by])
+        reach = "auto" if arguments.max_distance is None else arguments.max_distance
+        options = {"k": arguments.k, "max_distance": reach, "backend": arguments.backend}
+        found = substitutes(checked(table, arguments), marks, arguments.need, arguments.offer, **options)
+        write_rows(
+            draft, [table.id_header, "rank", "analogue", "distance", "differs_most"], _rows(table, found)
+        )
+    print(
+        f"{len(found.rows) - len(found.unmatched)} of {len(found.rows)} rows have an analogue within {found.max_distance:.3g}"
+    )
+    if len(found.unmatched):
+        print(
+            f"No analogue: {', '.join(table.ids[row] for row in found.unmatched[:50])}{'...' * (len(found.unmatched) > 50)}"
+        )
+
+
+def _rows(table: DataTable, found: Substitutes) -> Iterator[list[Any]]:
+    for place, row in enumerate(found.rows):
+        if found.analogues[place, 0] < 0:
+            yield [table.ids[row], "", "", "", ""]
+        for rank in np.flatnonzero(found.analogues[place] >= 0).tolist():
+            gaps = zip(found.features[place, rank], found.differences[place, rank], strict=True)
+            most = "; ".join(f"{table.columns[feature]} {gap:+.2f} sd" for feature, gap in gaps if gap)
+            yield [
+                table.ids[row],
+                rank + 1,
+                table.ids[found.analogues[place, rank]],
+                float(found.distances[place, rank]),
+                most,
+            ]

@@ -1,0 +1,167 @@
+"""Kohonen's self-organising map, in its batch form."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from gputax.backend import memory
+from gputax.backend.inputs import as_host
+from gputax.backend.moments import Array, Assignment, Clusters
+from gputax.backend.selection import Job
+from gputax.backend.table import Table, open_table
+from gputax.checks import check_choice, check_count, check_number
+from gputax.distance import nearest
+from gputax.estimator import Estimator, generator
+from gputax.partition.seeding import random_rows
+from gputax.projection import spectrum
+
+
+class SelfOrganizingMap(ClusterMixin, Estimator):
+    """A grid of nodes that is laid through the data, so that near nodes stand for near rows.
+
+    In each epoch every node moves to the mean of the rows, weighted by a Gaussian of the distance on the grid
+    to each row's nearest node. The Gaussian narrows from a third of the grid to `sigma`.
+
+    Parameters
+    ----------
+    grid_shape : (rows, columns)
+        Node i lies at divmod(i, columns).
+    topology : {"rectangular", "hexagonal"}
+        In a hexagonal grid the odd rows are shifted right by half a step.
+    n_epochs : int
+    sigma : float
+        In steps of the grid. Smaller fits the rows more closely; larger keeps the map smoother.
+    init : {"pca", "random"}
+        The plane of the first two principal components, or random rows.
+    random_state, verbose, backend
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    weights_ : nodes x features
+    positions_ : nodes x 2, for drawing
+    u_matrix_ : in the grid's shape, each node's mean distance to its neighbours
+    labels_, backend_
+    """
+
+    def __init__(
+        self,
+        grid_shape: tuple[int, int] = (10, 10),
+        *,
+        topology: str = "rectangular",
+        n_epochs: int = 20,
+        sigma: float = 0.75,
+        init: str = "pca",
+        random_state: Any = None,
+        verbose: bool = False,
+        backend: str = "auto",
+    ) -> None:
+        self.grid_shape = grid_shape
+        self.topology = topology
+        self.n_epochs = n_epochs
+        self.sigma = sigma
+        self.init = init
+        self.random_state = random_state
+        self.verbose = verbose
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        array, positions = self._read_to_fit(X), self._positions()
+        k, last = len(positions), max(check_number("sigma", self.sigma), 1e-3)
+        widths = np.geomspace(
+            last, max(max(self.grid_shape) / 3, last), check_count("n_epochs", self.n_epochs)
+        )[::-1]
+        with (
+            open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as given,
+            self._progress() as tick,
+        ):
+            table = given.squarable()
+            nodes, sweep, pivot = (
+                self._start(table, positions),
+                table.backend.hard_sweep(table, k),
+                table.pivot.astype(float),
+            )
+            for width in widths:
+                sums = sweep.moments(Clusters(nodes)).sums
+                sums[:, 1:] += sums[:, :1] * (nodes - pivot)
+                sums = self._smoothed(sums, positions, width)
+                reached = sums[:, 0] > 1e-200
+                nodes[reached] = pivot + sums[reached, 1:] / sums[reached, :1]
+                tick(1)
+            self.weights_, self.positions_ = nodes.astype(table.result_dtype), positions
+            self.labels_ = table.deliver(sweep.assign(Clusters(self.weights_.astype(table.dtype))).labels)
+        self.u_matrix_, self.backend_ = self._u_matrix(), table.backend.name
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Each row's nearest node."""
+        return self._assign(X).labels
+
+    def quantization_error(self, X: Any) -> float:
+        """The mean distance from a row to its nearest node."""
+        return self._assign(X).cost
+
+    def topographic_error(self, X: Any) -> float:
+        """The share of rows whose two nearest nodes do not touch, by a side or a corner."""
+        array = self._read_to_apply(X)
+        if len(self.weights_) == 1:
+            return 0.0
+        first, second = self.positions_[as_host(nearest(array, self.weights_, 2, backend=self.backend)[1]).T]
+        return float((((first - second) ** 2).sum(axis=1) > 2.5).mean())
+
+    def _positions(self) -> np.ndarray:
+        if np.shape(self.grid_shape) != (2,):
+            raise ValueError(f"grid_shape must be (rows, columns); got {self.grid_shape!r}.")
+        height, width = (check_count("Each side of grid_shape", side) for side in self.grid_shape)
+        memory.require(256 * height * width * self.n_features_in_ + 32 * max(height, width) ** 2, "The map")
+        rows, columns = np.divmod(np.arange(height * width), width)
+        if check_choice("topology", self.topology, ("rectangular", "hexagonal")) == "hexagonal":
+            return np.column_stack([rows * math.sqrt(0.75), columns + rows % 2 / 2])
+        return np.column_stack([rows, columns]).astype(float)
+
+    def _start(self, table: Table, positions: np.ndarray) -> np.ndarray:
+        if check_choice("init", self.init, ("pca", "random")) == "random" or len(table) == 1:
+            return random_rows(table, len(positions), generator(self.random_state))
+        found = spectrum.of_table(table, False, lambda variances: min(2, len(variances)))
+        spread = positions.std(axis=0)
+        plane = ((positions - positions.mean(axis=0)) / np.where(spread > 0, spread, 1))[
+            :, np.argsort(-spread, kind="stable")
+        ]
+        count = len(found.axes)
+        if count == 1:  # a line through the grid, so that no two nodes start alike
+            plane = np.linspace(-1.7, 1.7, len(plane))[np.lexsort(plane.T[::-1]).argsort(), None]
+        return (found.mean + plane * np.sqrt(found.variances[:count]) @ found.axes).astype(table.dtype)
+
+    def _smoothed(self, sums: np.ndarray, positions: np.ndarray, width: float) -> np.ndarray:
+        """The Gaussian is a product of one down the grid and one across, for the even and for the odd rows."""
+        places, sums = positions.reshape(*self.grid_shape, 2), sums.reshape(*self.grid_shape, -1)
+
+        def gaussian(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            return np.exp(-0.5 * ((left[:, None] - right) / width) ** 2)
+
+        out, parities = np.zeros_like(sums), range(min(len(places), 2))
+        for target in parities:
+            for source in parities:
+                across = gaussian(places[target, :, 1], places[source, :, 1]) @ sums[source::2]
+                out[target::2] += np.tensordot(
+                    gaussian(places[target::2, 0, 0], places[source::2, 0, 0]), across, 1
+                )
+        return out.reshape(len(positions), -1)
+
+    def _u_matrix(self) -> np.ndarray:
+        if (k := len(self.positions_)) == 1:
+            return np.zeros(self.grid_shape)
+        steps, neighbours = nearest(self.positions_, k=min(6, k - 1), backend="numpy")
+        lengths = np.linalg.norm(self.weights_[neighbours] - self.weights_[:, None].astype(float), axis=2)
+        return lengths.mean(axis=1, where=steps < 1.01).reshape(self.grid_shape)
+
+    def _assign(self, X: Any) -> Assignment:
+        array, k = self._read_to_apply(X), len(self.weights_)
+        with open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as given:
+            table = given.squarable(self.weights_)
+            labels, _, squares, _ = table.backend.hard_sweep(table, k).assign(
+                Clusters(self.weights_.astype(table.dtype)), costs=True
+            )
+            return Assignment(table.deliver(labels), table.weighted_sum(squares**0.5) / len(table))

@@ -1,0 +1,188 @@
+"""Sammon's nonlinear projection."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from gputax.backend.inputs import as_parameter
+from gputax.backend.metrics import METRICS
+from gputax.backend.moments import Array
+from gputax.backend.spaces import RowSpace, Space
+from gputax.backend.table import delivered
+from gputax.checks import check_choice, check_count, check_number
+from gputax.estimator import SpaceEstimator
+from gputax.projection import spectrum
+from gputax.projection.descent import descend
+
+_LANDMARKS = 512
+_KEPT = 1 << 20  # distances that are kept from one iteration to the next
+_MOST_AXES = 16
+_PATIENCE = 5  # iterations over which the gain is judged
+
+
+class SammonMapping(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpaceEstimator):
+    """Places objects so that their distances e match the given d: minimises sum d^a (d - e)^2 / sum d^(a + 2).
+
+    Parameters
+    ----------
+    n_components : int
+        At most 16.
+    exponent : float
+        a. Below 0 it stresses small distances, and brings out clumps and outliers; above 0, large ones.
+    metric, metric_params
+        As for `AgglomerativeClustering`.
+    init : "pca" or array of shape (n, n_components)
+        For other metrics than the Euclidean, "pca" means classical scaling.
+    max_iter : int
+    tol : float
+        Stop when iterations lower the stress by less than this share.
+    verbose, backend
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    embedding_, stress_
+    point_stress_ : each object's part of the stress; large parts mark outliers
+    stresses_ : at the start and after each iteration. It never rises
+    n_iter_, backend_
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        exponent: float = -1,
+        metric: str = "euclidean",
+        init: Any = "pca",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        metric_params: dict[str, Any] | None = None,
+        verbose: bool = False,
+        backend: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.exponent = exponent
+        self.metric = metric
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric_params = metric_params
+        self.verbose = verbose
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        max_iter, tol = check_count("max_iter", self.max_iter, 0), check_number("tol", self.tol)
+        if check_count("n_components", self.n_components) > _MOST_AXES:
+            raise ValueError(f"n_components can be at most {_MOST_AXES}.")
+        with self._opened(X, passes=50) as space, self._progress() as tick:
+            stress = _Stress(space, check_number("exponent", self.exponent, -np.inf))
+            start = self._start(space, stress.unit)
+            weights, costs, converged = stress.sums(start)[:, :1], [], True
+            for point, cost in descend(
+                stress, start, stress.norm / (4 * np.where(weights > 0, weights, np.inf))
+            ):  # noqa: B007
+                costs.append(cost)
+                tick(len(costs) > 1)
+                if cost < 1e-28 or (
+                    len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - cost <= _PATIENCE * tol * cost
+                ):
+                    break
+                if not (converged := len(costs) <= max_iter):
+                    break
+            self.point_stress_ = stress.sums(point)[:, 1] / stress.norm
+            self.embedding_ = space.unscaled(point * stress.unit).astype(space.dtype)
+        self.stress_, self.stresses_, self.n_iter_ = costs[-1], np.array(costs), len(costs) - 1
+        self.backend_ = space.backend.name
+        if max_iter and not converged:
+            self._warn_unconverged(max_iter)
+        return delivered(self.embedding_.copy(), space.device)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def _start(self, space: Space, unit: float) -> np.ndarray:
+        if not isinstance(self.init, str):
+            given = as_parameter(self.init, "init", (space.n, self.n_components))
+            return (given - given.mean(axis=0)) / space.unscaled(np.array(unit))
+        check_choice("init, unless an array,", self.init, ("pca",))
+        rng, start = np.random.default_rng(0), np.zeros((space.n, self.n_components))
+        euclidean = isinstance(space, RowSpace) and space.pairs.measure == (METRICS["euclidean"], 2, None)
+        axes = (
+            _principal(space, self.n_components) / unit
+            if euclidean
+            else _classical(space, self.n_components, unit, rng)
+        )
+        start[:, : axes.shape[1]] = axes
+        # Distinct objects that start on one spot would feel no push apart. Equal ones get the same nudge.
+        lines = space.backend.to_host(
+            space.lines(rng.permutation(space.n)[:8], np.arange(space.n))(slice(None))
+        )
+        return start + 1e-6 * np.sin(
+            lines.T.astype(float) / unit @ rng.normal(size=(len(lines), self.n_components))
+        )
+
+
+class _Stress:
+    """The cost and its gradient, in units of a typical distance, so that no power overflows."""
+
+    def __init__(self, space: Space, exponent: float) -> None:
+        self.backend, self.n, self.exponent = space.backend, space.n, exponent
+        self.lines = space.lines(np.arange(space.n))
+        if space.n**2 <= _KEPT:
+            self.lines = self.lines(slice(None)).__getitem__
+        self.unit, self.norm = float(self.lines(slice(8)).max()) or 1.0, 1.0
+        self.last: tuple[Any, Any] = None, None
+
+    def sums(self, point: np.ndarray) -> np.ndarray:
+        if point is not self.last[0]:
+            backend, out = self.backend, self.backend.xp.empty((self.n, 3 + point.shape[1]))
+            axes = backend.take(point.T, self.lines(slice(1)).dtype)
+
+            def fill(rows: slice) -> None:
+                out[rows] = backend.stress(self.lines(rows), rows.start, axes, 1 / self.unit, self.exponent)
+
+            backend.for_blocks(fill, self.n, min(self.n, backend.scratch // 32))
+            self.last = point, backend.to_host(out)
+            self.norm = float(self.last[1][:, 2].sum()) or 1.0
+            if not np.isfinite(self.norm + self.last[1][:, 0].sum()):
+                raise ValueError(
+                    f"The distances differ too much for exponent={self.exponent:g}: their weights overflow."
+                )
+        return self.last[1]
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        sums = self.sums(point)
+        return float(sums[:, 1].sum()) / self.norm, sums[:, 3:] * (4 / self.norm)
+
+
+def _principal(space: Any, count: int) -> np.ndarray:
+    table = space.pairs.source.with_values(space.pairs.X)
+    found = spectrum.of_table(table, False, lambda variances: min(count, len(variances)))
+    return space.backend.to_host(space.backend.project(table.values, found.mean, found.axes.T)).astype(float)
+
+
+def _classical(space: Space, count: int, unit: float, rng: np.random.Generator) -> np.ndarray:
+    """Classical scaling of some landmarks. The rest are placed by their distances to those."""
+    landmarks = np.sort(rng.permutation(space.n)[:_LANDMARKS])
+
+    def squares(block: Array) -> np.ndarray:
+        return (space.backend.to_host(block).astype(float) / unit) ** 2
+
+    among, m = squares(space.lines(landmarks)(slice(None))), len(landmarks)
+    means = among.mean(axis=0)
+    values, vectors = eigh(
+        (means + means[:, None] - means.mean() - among) / 2, subset_by_index=(max(m - count, 0), m - 1)
+    )
+    kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]
+    axes = vectors[:, kept] * spectrum.signs(vectors[:, kept].T) / np.sqrt(values[kept])
+    lines = space.lines(np.arange(space.n), landmarks)
+    return np.concatenate(
+        [(means - squares(lines(slice(first, first + 2048)))) @ axes / 2 for first in range(0, space.n, 2048)]
+    )

@@ -1,0 +1,91 @@
+"""The commands that write matrices, projections and studies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import pearsonr, zscore
+
+from tests.test_commands import WINE, in_empty_folder, run, written  # noqa: F401
+
+FRAME = pd.read_csv(WINE, index_col=0)
+
+
+def output(command, *options, path=WINE):
+    assert run(command, path, "-o", "out.csv", *options) == 0
+    return pd.read_csv("out.csv", index_col=0)
+
+
+def test_matrices_keep_their_names():
+    rows, columns = output("distances", "--metric", "cityblock"), output("distances", "--transpose")
+    assert list(rows.index) == list(rows.columns) == list(FRAME.index) and list(columns.index) == list(
+        FRAME.columns
+    )
+    assert_allclose(rows, squareform(pdist(zscore(FRAME, ddof=1), "cityblock")))
+    assert_allclose(columns**2, 2 * 177 * (1 - FRAME.corr()), atol=1e-9)
+
+
+def test_gower_uses_text_and_gaps():
+    path = written("name,x,kind\na,0,p\nb,,q\nc,4,q\n")
+    assert output("distances", "--metric", "gower", path=path).to_numpy().tolist() == [
+        [0, 1, 1],
+        [1, 0, 0],
+        [1, 0, 0],
+    ]
+    assert output(
+        "cluster", "-k", 2, "--method", "kmedoids", "--metric", "gower", path=path
+    ).cluster.tolist() == [0, 1, 1]
+
+
+def test_similarity_of_bit_codes():
+    path = written("name,x,y\na,5,1\nb,2,3\n")
+    assert output("similarity", "--coding", "bits", path=path).loc["a", "b"] == 1 / 5
+    assert output("similarity", "--coding", "bits", "--transpose", path=path).loc["x", "y"] == 4 / 6
+
+
+def test_correlations_and_their_tests():
+    matrix = output("correlate", "--response", "proline", "--tests", "tests.csv")
+    assert_allclose(matrix, FRAME.drop(columns="proline").corr())
+    test = pd.read_csv("tests.csv", index_col=[0, 1]).loc["total_phenols", "flavanoids"]
+    assert (test.n, test.zone) == (178, "strong")
+    assert_allclose(test.p, pearsonr(FRAME.total_phenols, FRAME.flavanoids).pvalue)
+    assert output("concordance", path=written("name,x,y\na,1,2\nb,2,5\nc,3,9\n")).index[0] == 1
+
+
+def test_columns_are_grouped():
+    groups = output("pleiades", "--threshold", 0.75)
+    assert groups.pleiad.nunique() == 11 and groups.linked_to["flavanoids"] == "total_phenols"
+    assert_allclose(
+        groups.loc["flavanoids", ["slope", "intercept"]].astype(float),
+        np.polyfit(FRAME.total_phenols, FRAME.flavanoids, 1),
+    )
+    clusters = output("cluster", "-k", 4, "--transpose", "--method", "average").cluster
+    assert list(clusters.index) == list(FRAME.columns) and clusters["flavanoids"] == clusters["total_phenols"]
+
+
+@pytest.mark.parametrize("options", [(), ("--method", "factors", "-n", 2, "--rotation", "varimax")])
+def test_objects_in_order_along_a_factor(options):
+    scores = output("project", "--sort-by", 1, "--loadings", "loadings.csv", *options)
+    assert (
+        scores.iloc[:, 0].is_monotonic_decreasing and scores.index[0][0] == "A" and scores.index[-1][0] == "C"
+    )
+    assert pd.read_csv("loadings.csv", index_col=0).iloc[:, 0].idxmax() == "flavanoids"
+
+
+def test_maps():
+    assert_allclose(output("project", "--method", "sammon").stress.sum(), 0.0616, atol=1e-4)
+    assert output("project", "--method", "som", "--grid", 3, 5).max().tolist() == [2, 4]
+
+
+def test_substitutes(capsys):
+    path = written(
+        "ours,oil,x,y\n0,old,1,1\n0,odd,40,-30\n" + "".join(f"1,new{i},{i + 1.1},{i + 1}\n" for i in range(9))
+    )
+    found = output("substitutes", "--by", "ours", "--need", 0, "-k", 1, path=path)
+    assert (
+        found.analogue["old"] == "new0"
+        and found.differs_most["old"] == "x +0.01 sd"
+        and found.analogue.isna()["odd"]
+    )
+    assert "No analogue: odd" in capsys.readouterr().out
