@@ -23,11 +23,11 @@ def correlation(method, n, d, gaps=False, goal=None):
 
     def ours(X):
         found = gputax.similarity.correlation(X, method, **CPU)
-        return (found.r, found.p)[0] if goal else found.r  # SciPy computes p too
+        return np.stack([found.r, found.p]) if goal else found.r  # SciPy computes p too
 
-    peers = [Peer("scipy", lambda X: scipy.stats.spearmanr(X).statistic, goal)] * bool(goal)
+    peers = [Peer("scipy", lambda X: np.stack(scipy.stats.spearmanr(X)), goal)] * bool(goal)
     peers += [Peer("numpy", lambda X: np.corrcoef(X.T))] * (method == "pearson" and not gaps)
-    peers = peers or [Peer("pandas", lambda X: pd.DataFrame(X).corr(method))]
+    peers = peers or [Peer("pandas", lambda X: pd.DataFrame(X).corr(method).to_numpy())]
     return Job(f"statistics, {method}, {n:,} x {d:,}" + ", gaps" * gaps, data, ours, peers, 1e-9)
 
 
@@ -44,11 +44,15 @@ def binary(n, d):
 def factors(n, d, k):
     def data():
         rng = np.random.default_rng(0)
-        return scipy.stats.zscore(rng.normal(size=(n, k)) @ rng.normal(size=(k, d)) + 2 * rng.normal(size=(n, d)))
+        return scipy.stats.zscore(
+            rng.normal(size=(n, k)) @ rng.normal(size=(k, d)) + 2 * rng.normal(size=(n, d))
+        )
 
     peers = [Peer("sklearn", lambda X: sklearn.decomposition.FactorAnalysis(k).fit(X).noise_variance_)]
     name = f"statistics, factors, {n:,} x {d:,}, k = {k}"
-    return Job(name, data, lambda X: gputax.FactorAnalysis(k, method="ml", **CPU).fit(X).uniquenesses_, peers, 1e-2)
+    return Job(
+        name, data, lambda X: gputax.FactorAnalysis(k, method="ml", **CPU).fit(X).uniquenesses_, peers, 1e-2
+    )
 
 
 def quantization(X, nodes):
@@ -73,12 +77,20 @@ def som(n, d, side):
 
 def medoids(n, d, k):
     def peer(X):
-        return import_module("kmedoids").fasterpam(sklearn.metrics.pairwise_distances(X), k, random_state=0).loss
+        return (
+            import_module("kmedoids").fasterpam(sklearn.metrics.pairwise_distances(X), k, random_state=0).loss
+        )
 
     def ours(X):
         return gputax.KMedoids(k, random_state=0, **CPU).fit(X).inertia_
 
-    return Job(f"statistics, k-medoids, {n:,} x {d}, k = {k}", lambda: blobs(n, d, k), ours, [Peer("kmedoids", peer, 1)], 5e-3)
+    return Job(
+        f"statistics, k-medoids, {n:,} x {d}, k = {k}",
+        lambda: blobs(n, d, k),
+        ours,
+        [Peer("kmedoids", peer, 1)],
+        5e-3,
+    )
 
 
 def sammon(n, d, on_gpu):
@@ -110,7 +122,7 @@ def som_on_gpu(n, d, side):
         return gputax.SelfOrganizingMap((side, side), n_epochs=10).fit(X).weights_
 
     def peer(X):
-        FASTERSOM
+        return import_module("fastersom").SOM(side, side, n_epochs=10, random_state=0).fit(tensor(X)).weights_
 
     name = f"GPU statistics, SOM, {n:,} x {d}, {side} x {side} nodes"
     return Job(name, on_device(n, d, 32), ours, [Peer("fastersom", peer, 2)], 0.15, quantization, True)
@@ -122,7 +134,11 @@ JOBS = [
     *(binary(*shape) for shape in [(5_000, 256), (1_000, 20_000), (5_000, 20)]),
     *(medoids(*shape) for shape in [(10_000, 16, 20), (5_000, 100, 100), (1_000, 8, 5)]),
     *(correlation("pearson", *shape) for shape in [(200_000, 50), (1_000, 2_000)]),
-    *(correlation(method, *shape, gaps=True) for method in ("pearson", "spearman") for shape in [(20_000, 50), (200, 500)]),
+    *(
+        correlation(method, *shape, gaps=True)
+        for method in ("pearson", "spearman")
+        for shape in [(20_000, 50), (200, 500)]
+    ),
     *(correlation("kendall", *shape) for shape in [(50_000, 20), (100, 200)]),
     *(factors(*shape) for shape in [(100_000, 50, 5), (5_000, 2_000, 10)]),
     sammon(5_000, 16, on_gpu=False),

@@ -66,6 +66,13 @@ def test_maximum_likelihood_and_its_scores_agree_with_scikit_learn(route):
     assert_allclose(abs(ours.transform(X)), abs(theirs.transform(zscore(X, ddof=1))), atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["uls", "ml"])
+def test_many_features(method):
+    loadings = np.tile(PATTERN, (50, 1))
+    model = FactorAnalysis.from_correlation(implied(loadings), 2, method=method, rotation="varimax")
+    assert_allclose(model.loadings_, loadings, atol=1e-4)
+
+
 def test_principal_components():
     assert_allclose(
         FactorAnalysis(3, method="pca").fit(sample()).loadings_,

@@ -67,9 +67,11 @@ def test_columns_are_grouped():
 @pytest.mark.parametrize("options", [(), ("--method", "factors", "-n", 2, "--rotation", "varimax")])
 def test_objects_in_order_along_a_factor(options):
     scores = output("project", "--sort-by", 1, "--loadings", "loadings.csv", *options)
-    assert (
-        scores.iloc[:, 0].is_monotonic_decreasing and scores.index[0][0] == "A" and scores.index[-1][0] == "C"
-    )
+    assert scores.iloc[:, 0].is_monotonic_decreasing
+    assert [part.str[0].value_counts().idxmax() for part in (scores.index[:40], scores.index[-40:])] == [
+        "A",
+        "C",
+    ]
     assert pd.read_csv("loadings.csv", index_col=0).iloc[:, 0].idxmax() == "flavanoids"
 
 

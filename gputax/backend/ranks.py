@@ -19,9 +19,8 @@ class Ranks(NamedTuple):
     @classmethod
     def of(cls, backend: Backend, values: Array) -> "Ranks":
         n, d = values.shape
-        ranks = cls(
-            *(backend.empty((d, n), np.int32, "The ranks") for _ in range(3)), backend.xp.empty(d, np.int32)
-        )
+        order, low, high = (backend.empty((d, n), np.int32, "The ranks") for _ in range(3))
+        ranks = cls(order, low, high, backend.xp.empty(d, np.int32))
 
         def fill(columns: slice) -> None:
             order, low, high, ordered = _sorted(backend.xp, values[:, columns])

@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
     @property
     def repays_compiler(self) -> bool:
-        return self.work >= (_COMPILED_WORK if self.rows >= _SMALL_TABLE else 512 * _COMPILED_WORK)
+        return self.work >= (_COMPILED_WORK if self.rows >= _SMALL_TABLE else 48 * _COMPILED_WORK)
 
     @property
     def repays_gpu(self) -> bool:

@@ -44,9 +44,8 @@ def run(arguments: Namespace) -> None:
             drafts[1].write_text(gputax.hierarchy.to_newick(model.linkage_matrix_, table.ids) + "\n", "utf-8")
     counts = np.bincount(labels)
     sizes = ", ".join(map(str, counts[:20])) + "..." * (len(counts) > 20)
-    print(
-        f"{len(labels):,} {what} in {len(counts):,} clusters of {sizes} ({arguments.method} on {model.backend_})"
-    )
+    how = f"{arguments.method} on {model.backend_}"
+    print(f"{len(labels):,} {what} in {len(counts):,} clusters of {sizes} ({how})")
 
 
 def _estimator(arguments: Namespace, shape: tuple[int, int]) -> Any:

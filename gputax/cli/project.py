@@ -54,7 +54,8 @@ def _fitted(arguments: Namespace, data: Any) -> tuple[Any, list[str], np.ndarray
     if arguments.method == "som":
         grid = given(grid_shape=arguments.grid and tuple(arguments.grid), topology=arguments.topology)
         som = gputax.SelfOrganizingMap(**grid, verbose=arguments.verbose, random_state=0, **common).fit(data)
-        errors = f"Quantization error {som.quantization_error(data):.4g}, topographic error {som.topographic_error(data):.1%}"
+        errors = f"Quantization error {som.quantization_error(data):.4g}"
+        errors += f", topographic error {som.topographic_error(data):.1%}"
         return (
             som,
             ["grid_row", "grid_column"],

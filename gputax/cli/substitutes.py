@@ -23,13 +23,10 @@ def run(arguments: Namespace) -> None:
         write_rows(
             draft, [table.id_header, "rank", "analogue", "distance", "differs_most"], _rows(table, found)
         )
-    print(
-        f"{len(found.rows) - len(found.unmatched)} of {len(found.rows)} rows have an analogue within {found.max_distance:.3g}"
-    )
-    if len(found.unmatched):
-        print(
-            f"No analogue: {', '.join(table.ids[row] for row in found.unmatched[:50])}{'...' * (len(found.unmatched) > 50)}"
-        )
+    lonely, count = [table.ids[row] for row in found.unmatched], len(found.rows)
+    print(f"{count - len(lonely)} of {count} rows have an analogue within {found.max_distance:.3g}")
+    if lonely:
+        print(f"No analogue: {', '.join(lonely[:50])}{'...' * (len(lonely) > 50)}")
 
 
 def _rows(table: DataTable, found: Substitutes) -> Iterator[list[Any]]:

@@ -44,9 +44,8 @@ def opened(
         )
         yield table, drafts
     categories = _categories(table, arguments)
-    print(
-        f"Columns used{' (standardised)' * _standardizes(arguments)}: {', '.join([*table.columns, *categories])}"
-    )
+    used = ", ".join([*table.columns, *categories])
+    print(f"Columns used{' (standardised)' * _standardizes(arguments)}: {used}")
     if unused := [name for name in table.text_columns if name not in (*categories, *text)]:
         print(f"Text columns left out: {', '.join(unused)}")
     print("Rows are named by", "their numbers" if table.id_column is None else repr(table.id_column))
@@ -79,7 +78,7 @@ def turned(table: DataTable, arguments: Namespace) -> DataTable:
 
 
 def objects(table: DataTable, arguments: Namespace) -> tuple[DataTable, Any]:
-    """The table with the objects to analyse as its rows, and the data for a method. Columns are scaled first."""
+    """The table with the objects as its rows, and the data for a method. Columns are scaled first."""
     values = checked(table, arguments, gaps=getattr(arguments, "metric", None) == "gower")
     if _standardizes(arguments):
         (values,) = standardized([Table.of(values, PLAIN)], None)

@@ -87,7 +87,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return self
 
     def transform(self, X: Any) -> Array:
-        """Distances to the medoids. If they were precomputed, X holds those from new objects to all the fitted."""
+        """Distances to the medoids. If precomputed, X holds those from new objects to all the fitted."""
         return self._distances(X)
 
     def _distances(self, X: Any) -> Array:

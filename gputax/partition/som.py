@@ -135,7 +135,7 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
         return (found.mean + plane * np.sqrt(found.variances[:count]) @ found.axes).astype(table.dtype)
 
     def _smoothed(self, sums: np.ndarray, positions: np.ndarray, width: float) -> np.ndarray:
-        """The Gaussian is a product of one down the grid and one across, for the even and for the odd rows."""
+        """The Gaussian is one down the grid times one across, for even and for odd rows."""
         places, sums = positions.reshape(*self.grid_shape, 2), sums.reshape(*self.grid_shape, -1)
 
         def gaussian(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -53,7 +53,9 @@ class Medoids:
             batch = batches[turn % len(batches)]
             block, candidates, quiet = lines(batch), order[batch], quiet + 1
             while len(candidates):
-                changes = backend.swap_costs(block, self.labels[0], *self.distances, len(self.ids))
+                changes = backend.swap_costs(
+                    block, self.labels[0], self.distances[0], self.distances[1], len(self.ids)
+                )
                 least = changes.min(axis=1)
                 hopeful = np.flatnonzero(least < -1e-12 * self.cost)
                 hopeful = hopeful[np.argsort(least[hopeful], kind="stable")]
@@ -78,7 +80,8 @@ class Medoids:
 
 def greedy_start(space: Space, k: int, rng: np.random.Generator) -> np.ndarray:
     """As greedy k-means++, by distance. Distinct objects come before any repeat."""
-    everyone, picked, gaps = np.arange(space.n), [], np.full(space.n, np.inf)
+    everyone, gaps = np.arange(space.n), np.full(space.n, np.inf)
+    picked: list[int] = []
     lines = space.lines(everyone)
     for _ in range(k):
         odds = gaps if 0 < gaps.max() < np.inf else np.isin(everyone, picked, invert=True)

@@ -3,16 +3,35 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 from scipy.optimize import minimize
 
 LEAST_UNIQUENESS = 0.005  # as in R's factanal
+Fit = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]  # uniquenesses -> misfit, slope, loadings
 Extracted = tuple[np.ndarray, int | None]  # loadings, and the iterations taken; None if they ran out
 
 
 def _leading(matrix: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = eigh(matrix, subset_by_index=(len(matrix) - k, len(matrix) - 1))
+    """The k greatest eigenpairs. In a large matrix, iterating a block finds them soon if they stand out."""
+    d = len(matrix)
+    block = np.random.default_rng(0).normal(size=(d, k + 6))
+    for _ in range(25 if d > max(300, 15 * k) else 0):
+        basis = np.linalg.qr(block)[0]
+        values, turn = np.linalg.eigh(basis.T @ (block := matrix @ basis))
+        values, turn = values[: -k - 1 : -1], turn[:, : -k - 1 : -1]
+        if values[-1] > 0 and abs(block @ turn - basis @ turn * values).max() < 1e-10 * values[-1]:
+            return values, basis @ turn
+    values, vectors = eigh(matrix, subset_by_index=(d - k, d - 1))
     return values[::-1], vectors[:, ::-1]
+
+
+def inverse(R: np.ndarray) -> np.ndarray | None:
+    """The inverse of a correlation matrix; None if the other features all but determine one."""
+    factor, failed = lapack.dpotrf(R)
+    if failed or np.diag(factor).min() < 1e-5:
+        return None
+    upper = lapack.dpotri(factor)[0]
+    return upper + np.triu(upper, 1).T
 
 
 def principal_components(R: np.ndarray, k: int, max_iter: int) -> Extracted:
@@ -26,40 +45,41 @@ def least_squares(R: np.ndarray, k: int, max_iter: int) -> Extracted:
         residuals = reduced - loadings @ loadings.T
         return np.vdot(residuals, residuals) / 2, -np.diag(residuals), loadings
 
-    return _minimised(fit, R, k, max_iter)
+    return _minimised(fit, _start(inverse(R), len(R), k), (LEAST_UNIQUENESS, 1), max_iter)
 
 
 def maximum_likelihood(R: np.ndarray, k: int, max_iter: int) -> Extracted:
-    if np.linalg.eigvalsh(R)[0] < 1e-10:
+    if (precision := inverse(R)) is None:
         raise ValueError(
-            "Maximum likelihood needs a correlation matrix that is not singular: more rows than features, and "
+            "Maximum likelihood needs correlations that are not singular: more rows than features, and "
             'no feature that others determine. Use method="uls".'
         )
 
-    def fit(uniquenesses: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        roots = np.sqrt(uniquenesses)
+    def fit(logs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Over the logarithms, the misfit curves alike in every direction."""
+        roots = np.exp(logs / 2)
         values, vectors = _leading(R / roots / roots[:, None], k)
         values = np.maximum(values, 1)
         loadings = roots[:, None] * vectors * np.sqrt(values - 1)
-        misfit = (np.log(uniquenesses) + 1 / uniquenesses).sum() + (np.log(values) - values).sum()
-        return misfit, ((loadings**2).sum(axis=1) + uniquenesses - 1) / uniquenesses**2, loadings
+        misfit = (logs + roots**-2).sum() + (np.log(values) - values).sum()
+        return misfit, 1 + ((loadings**2).sum(axis=1) - 1) / roots**2, loadings
 
-    return _minimised(fit, R, k, max_iter)
+    return _minimised(fit, np.log(_start(precision, len(R), k)), (np.log(LEAST_UNIQUENESS), 0), max_iter)
 
 
-def _minimised(
-    fit: Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]], R: np.ndarray, k: int, max_iter: int
-) -> Extracted:
+def _start(precision: np.ndarray | None, d: int, k: int) -> np.ndarray:
+    return np.full(d, 0.5) if precision is None else np.clip((1 - k / d / 2) / np.diag(precision), 0.05, 1)
+
+
+def _minimised(fit: Fit, start: np.ndarray, bounds: tuple[float, float], max_iter: int) -> Extracted:
     """The best loadings for given uniquenesses are known, so only those are searched for."""
-    d = len(R)
-    start = np.clip((1 - k / d / 2) / abs(np.diag(np.linalg.inv(R + 1e-6 * np.eye(d)))), 0.05, 1)
-    settings = {"maxiter": max_iter, "ftol": 1e-15, "gtol": 1e-9}
+    settings = {"maxiter": max_iter, "ftol": 1e-13, "gtol": 1e-9}
     found = minimize(
         lambda each: fit(each)[:2],
         start,
         jac=True,
         method="L-BFGS-B",
-        bounds=[(LEAST_UNIQUENESS, 1)] * d,
+        bounds=[bounds] * len(start),
         options=settings,
     )
     return fit(found.x)[2], None if found.status == 1 else max(found.nit, 1)

@@ -12,7 +12,7 @@ from gputax.backend.selection import Job
 from gputax.backend.table import open_table
 from gputax.checks import check_choice, check_count
 from gputax.estimator import Estimator
-from gputax.projection.extraction import EXTRACTIONS, LEAST_UNIQUENESS
+from gputax.projection.extraction import EXTRACTIONS, LEAST_UNIQUENESS, inverse
 from gputax.projection.pca import projected
 from gputax.projection.rotations import ROTATIONS
 from gputax.projection.spectrum import signs
@@ -147,12 +147,14 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             phi[np.ix_(order, order)] * np.outer(flips, flips),
         )
         self.explained_variance_ratio_ = variances[order] / len(R)
-        self._weights = np.linalg.pinv(R, 1e-10, hermitian=True) @ self.loadings_ @ self.factor_correlations_
+        precision = (
+            np.linalg.pinv(R, 1e-10, hermitian=True) if (precision := inverse(R)) is None else precision
+        )
+        self._weights = precision @ self.loadings_ @ self.factor_correlations_
         self.n_components_, self.n_iter_, self.backend_ = k, steps or self.max_iter, backend
         if steps is None:
             self._warn(f"stopped at max_iter={self.max_iter} before it converged.")
         if self.heywood_.any():
-            self._warn(
-                f"met a Heywood case: the uniqueness of {self._names(self.heywood_)} is held at {LEAST_UNIQUENESS}. Try fewer factors."
-            )
+            held = f"the uniqueness of {self._names(self.heywood_)} is held at {LEAST_UNIQUENESS}"
+            self._warn(f"met a Heywood case: {held}. Try fewer factors.")
         return self

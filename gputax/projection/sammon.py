@@ -23,7 +23,9 @@ _PATIENCE = 5  # iterations over which the gain is judged
 
 
 class SammonMapping(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpaceEstimator):
-    """Places objects so that their distances e match the given d: minimises sum d^a (d - e)^2 / sum d^(a + 2).
+    """Places objects so that their distances e match the given d.
+
+    It minimises the stress, sum d^a (d - e)^2 / sum d^(a + 2).
 
     Parameters
     ----------
@@ -82,19 +84,18 @@ class SammonMapping(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpaceEsti
             raise ValueError(f"n_components can be at most {_MOST_AXES}.")
         with self._opened(X, passes=50) as space, self._progress() as tick:
             stress = _Stress(space, check_number("exponent", self.exponent, -np.inf))
-            start = self._start(space, stress.unit)
-            weights, costs, converged = stress.sums(start)[:, :1], [], True
-            for point, cost in descend(
-                stress, start, stress.norm / (4 * np.where(weights > 0, weights, np.inf))
-            ):  # noqa: B007
+            point = self._start(space, stress.unit)
+            weights, costs = stress.sums(point)[:, :1], []
+            sizes = stress.norm / (4 * np.where(weights > 0, weights, np.inf))
+            for step in descend(stress, point, sizes):
+                point, cost = step
                 costs.append(cost)
                 tick(len(costs) > 1)
-                if cost < 1e-28 or (
-                    len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - cost <= _PATIENCE * tol * cost
-                ):
+                stalled = len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - cost <= _PATIENCE * tol * cost
+                if (converged := stalled or cost < 1e-28) or len(costs) > max_iter:
                     break
-                if not (converged := len(costs) <= max_iter):
-                    break
+            else:
+                converged = True
             self.point_stress_ = stress.sums(point)[:, 1] / stress.norm
             self.embedding_ = space.unscaled(point * stress.unit).astype(space.dtype)
         self.stress_, self.stresses_, self.n_iter_ = costs[-1], np.array(costs), len(costs) - 1

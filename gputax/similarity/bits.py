@@ -104,7 +104,7 @@ def _in_base_2(array: Array, table: Table, width: str) -> np.ndarray:
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
-            f"The bit coding needs whole numbers from 0 up, not negatives or fractions, but row {row}, column "
+            f"The bit coding takes no negative number or fraction, but row {row}, column "
             f'{column} is {values[row, column]:g}. Use the method "median" or "quantiles".'
         )
     widths = [max(int(top).bit_length(), 1) for top in values.max(axis=0)]

@@ -134,7 +134,8 @@ def correlation(
         values = chosen.take(array, working_dtype(array))
         low, high = chosen.extent(values)
         gaps = _has_gaps(values, low, high)
-        counts, test = pearson.shared_rows(chosen, values) if gaps else np.broadcast_to(n, (d, d)), []
+        counts = pearson.shared_rows(chosen, values) if gaps else np.broadcast_to(n, (d, d))
+        test: list[np.ndarray] = []
         if method == "kendall":
             r, *test = kendall(chosen, values, counts)
         elif gaps:

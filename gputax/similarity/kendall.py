@@ -28,7 +28,8 @@ def kendall(backend: Backend, values: Array, counts: np.ndarray) -> tuple[np.nda
     p, fewer = 2 * ndtr(-abs(z)), ((all_twos / 2 - abs(balance)) / 2).astype(np.int64)
     exact = (twos == 0) & (twos.T == 0) & (counts > 2) & ((counts <= _EXACT_UP_TO) | (fewer <= 1))
     for size in np.unique(counts[exact]).tolist():
-        p[chosen] = _tails(size)[fewer[chosen := exact & (counts == size)]]
+        chosen = exact & (counts == size)
+        p[chosen] = _tails(size)[fewer[chosen]]
     return tau, z, p
 
 

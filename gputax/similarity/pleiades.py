@@ -21,8 +21,8 @@ class CorrelationPleiades(TransformerMixin, Estimator):
     Parameters
     ----------
     threshold : "auto", "critical" or float
-        The least |r| of a link. "critical" is the critical r, which seldom parts anything. "auto" is the larger
-        of 0.5 and the critical r at alpha over the number of pairs. A pair with gaps is judged by its own n.
+        The least |r| of a link. "critical" is the critical r, which seldom parts anything. "auto" is the
+        larger of 0.5 and the critical r at alpha over the number of pairs. Each pair has its own n.
     alpha, method, backend
         As for `similarity.correlation`.
     growth : {"tree", "chain"}

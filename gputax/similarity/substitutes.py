@@ -65,9 +65,8 @@ def substitutes(
             if offered is None
             else f"marked {offered!r}"
         )
-        raise ValueError(
-            f"No row is {missing}. The marks include {', '.join(map(repr, list(dict.fromkeys(roles.tolist()))[:6]))}."
-        )
+        some = ", ".join(map(repr, list(dict.fromkeys(roles.tolist()))[:6]))
+        raise ValueError(f"No row is {missing}. The marks include {some}.")
     k, count = (
         min(check_count("k", k), len(offers)),
         min(check_count("n_features", n_features), array.shape[1]),

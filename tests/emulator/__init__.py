@@ -12,8 +12,9 @@ from tests.emulator import arrays, kernels
 
 MEMORY = 8 << 30
 # List only functions that CuPy has too.
-FUNCTIONS = """arange argsort bincount cbrt concatenate copyto cumsum einsum equal flatnonzero isfinite ldexp matmul maximum
-may_share_memory minimum packbits sign sort sqrt stack take_along_axis where""".split()  # noqa: SIM905
+FUNCTIONS = """arange argsort bincount cbrt concatenate copyto cumsum einsum equal flatnonzero isfinite ldexp
+matmul maximum may_share_memory minimum packbits sign sort sqrt stack take_along_axis where
+""".split()  # noqa: SIM905
 
 
 def install():

@@ -66,7 +66,7 @@ def stress_kernel(dtype: np.dtype) -> Kernel:
 @cache
 def kendall_kernel() -> Kernel:
     def kendall(given: Any, x: int, tree: Any, out: Matrix) -> None:
-        """Column x against the later ones. Rows go in the order of x into a Fenwick tree over the ranks of y."""
+        """Column x against each later y. Rows enter a Fenwick tree over the ranks of y in the order of x."""
         order, low, high, counts = given
         n = order.shape[1]
         for y in range(x + 1, len(order)):
@@ -102,7 +102,7 @@ def swap_kernel(dtype: np.dtype) -> Kernel:
     width = block_width(dtype)
 
     def swaps(given: Any, out: Matrix) -> None:
-        """`out` starts as the cost of losing each medoid. Only objects nearer than their second medoid alter it."""
+        """`out` starts as the cost of losing each medoid. Objects nearer than their second alter it."""
         block, labels, first, second = given
         n = block.shape[1]
         for i in range(len(block)):
