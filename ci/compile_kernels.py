@@ -40,6 +40,7 @@ def variants(dtype):
     yield from (programs.merge(dtype, rule.update) for rule in (*LINKAGES.values(), with_coefficients()))
     for d, ward in itertools.product((1, 3, 8), (False, True)):
         yield programs.tree_search(dtype, SQUARED.metric, d, 16, ward)
+    yield from (programs.plain("groups", dtype, HOW=how) for how in range(3))
     yield programs.tally(dtype)
     yield from (programs.screen(dtype, d) for d in (32, 64, 96, 128, 129))
     yield from (programs.shares(dtype, rule) for rule in (*ROUND_RULES, MIXTURE))

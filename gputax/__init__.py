@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gputax import hierarchy as hierarchy
     from gputax import image as image
     from gputax import similarity as similarity
+    from gputax import validity as validity
     from gputax.hierarchy.combined import CombinedClustering as CombinedClustering
     from gputax.hierarchy.dendrite import DendriteClustering as DendriteClustering
     from gputax.hierarchy.estimators import AgglomerativeClustering as AgglomerativeClustering
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ("distance", "hierarchy", "image", "similarity")
+_MODULES = ("distance", "hierarchy", "image", "similarity", "validity")
 _HOMES = {
     "AgglomerativeClustering": "hierarchy.estimators",
     "CombinedClustering": "hierarchy.combined",

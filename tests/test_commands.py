@@ -56,6 +56,12 @@ def test_every_tree_is_a_method(method):
     assert found == getattr(gputax, METHODS[method])(4, **named).fit_predict(X).tolist()
 
 
+@pytest.mark.parametrize("method", ["kmeans", "ward"])
+def test_k_auto_says_why(method, capsys):
+    assert len({label for _, label in clustered(WINE, "-k", "auto", "--method", method)[1:]}) == 3
+    assert "k = 3: " in capsys.readouterr().out
+
+
 def test_options_of_trees():
     path = written("name,x,y\na b,1,0\nc,2,0\nd's,0,9\n")
     assert clustered(path, "-k", "auto", "--method", "dendrite", "--no-standardize")[-1] == ["d's", "1"]
@@ -151,7 +157,6 @@ def test_a_photograph(method):
         ("x\n1\n", "cluster in.csv -k 0 -o o.csv", "at least 1"),
         ("x\n1\n", "cluster in.csv -k 1 -o ./in.csv", "overwrite the input"),
         ("x\n1\n", "cluster in.csv -k 1 -o .", "not a regular file"),
-        ("x\n1\n2\n", "cluster in.csv -k auto -o o.csv", "needs --method dendrite"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --metric cosine", "not for --method kmeans"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --metric cosine --newick t", "Euclidean"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --newick o.csv", "same name"),

@@ -4,11 +4,12 @@ import sklearn.cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from gputax import KMeans
+from gputax import KMeans, validity
 from gputax.backend.table import Table
 from gputax.partition import sampling, seeding
 from tests import naive
@@ -121,3 +122,41 @@ def test_extreme_shapes(n, d, k):
     model = KMeans(k, init=X[:k], backend="numpy").fit(X)
     assert len(np.unique(model.labels_)) == k
     assert_array_equal(model.labels_[-30:], naive.squares(X[-30:], model.cluster_centers_).argmin(axis=1))
+
+
+def finds_all(centres, truth):
+    squares = naive.squares(centres, truth)
+    return len(set(squares.argmin(axis=0))) == len(set(squares.argmin(axis=1))) == len(truth)
+
+
+@pytest.mark.parametrize(("side", "each", "seeds"), [(5, 20, 10), (9, 150, 4)])
+def test_the_default_finds_every_cluster_of_a_grid(route, side, each, seeds):
+    truth = 4.5 * np.indices((side, side)).reshape(2, -1).T
+    X = truth.repeat(each, axis=0) + np.random.default_rng(0).normal(size=(side * side * each, 2))
+    for seed in range(1 if route == "cupy" else seeds):
+        assert finds_all(KMeans(len(truth), random_state=seed).fit(X).cluster_centers_, truth)
+
+
+def pancakes():
+    """Flat clusters side by side, which Euclidean k-means cuts across."""
+    truth = np.arange(300) % 3
+    return np.random.default_rng(0).normal(size=(300, 3)) * [0.1, 9, 3] + truth[:, None] * [1, 0, 0], truth
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "within"])
+def test_whitening_metrics_ignore_linear_maps(route, metric):
+    X, mix = pancakes()[0], np.random.default_rng(1).normal(size=(3, 3)) * [1e-3, 1, 1e3]
+    model, mapped = (
+        KMeans(3, metric=metric, n_init=2, tol=0, random_state=0).fit(each) for each in (X, X @ mix + 7)
+    )
+    assert_array_equal([mapped.labels_, model.predict(X)], [model.labels_] * 2)
+    assert_allclose(model.cluster_centers_, [X[model.labels_ == j].mean(axis=0) for j in range(3)], atol=1e-9)
+    spread = validity.scatter(X, model.labels_)
+    VI = np.linalg.inv((spread.within if metric == "within" else spread.total) * 300 / 299)
+    assert_allclose(model.transform(X), cdist(X, model.cluster_centers_, "mahalanobis", VI=VI))
+
+
+def test_within_minimises_the_determinant():
+    X, truth = pancakes()
+    wider = np.column_stack([X, X.sum(axis=1)])
+    assert naive.same_partition(KMeans(3, metric="within", random_state=0).fit_predict(wider), truth)

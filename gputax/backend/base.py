@@ -119,6 +119,10 @@ class Backend(ABC):
         and, along each axis, pull x gap. Distances are multiplied by `scale` first.
         """
 
+    @abstractmethod
+    def group_reduce(self, block: Array, starts: Array, how: str) -> Array:
+        """The "add", "minimum" or "maximum" of each row over runs of columns, none empty, from each start."""
+
     def active(self) -> AbstractContextManager[Any]:
         """The context in which the passes must run."""
         return nullcontext()

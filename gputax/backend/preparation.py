@@ -99,13 +99,17 @@ def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return scale, values, vectors
 
 
-def _whitening(tables: list[Table]) -> np.ndarray:
-    """A root of the covariance's inverse, without the directions that hold only rounding noise."""
+def whitening(tables: list[Table]) -> np.ndarray:
     n, d = sum(map(len, tables)), tables[0].d
     if n <= d:
         raise ValueError(f"{n} rows are too few to estimate the covariance of {d} features: pass VI.")
     tables[0].backend.require(40 * d * d, f"The covariance of {d:,} features")
-    deviations, values, vectors = _scaled_eigen(_pooled_covariance(tables, Form.FULL))
+    return inverse_root(_pooled_covariance(tables, Form.FULL), tables)
+
+
+def inverse_root(covariance: np.ndarray, tables: list[Table]) -> np.ndarray:
+    """A root of the inverse of the tables' covariance. Directions that hold only rounding noise are 0."""
+    (deviations, values, vectors), d = _scaled_eigen(covariance), len(covariance)
     inverse = inverse_or_zero(deviations)
     rounding = np.max([np.finfo(t.result_dtype).eps * np.maximum(-t.low, t.high) for t in tables], axis=0)
     noise = np.clip((rounding * inverse) ** 2 @ vectors**2, 16 * d * np.finfo(float).eps * values[-1], 1e-3)
@@ -114,7 +118,7 @@ def _whitening(tables: list[Table]) -> np.ndarray:
 
 def whitened(tables: list[Table], VI: Any) -> list[Array]:
     if VI is None:
-        matrix = _whitening(tables)
+        matrix = whitening(tables)
     else:
         given = as_parameter(VI, "VI", (tables[0].d,) * 2)
         scale, values, vectors = _scaled_eigen((given + given.T) / 2)
@@ -132,7 +136,7 @@ def estimated(table: Table, step: str | None, options: dict[str, Any]) -> dict[s
         variances = _pooled_covariance([table], Form.DIAGONAL)
         return {"V": np.where(variances > 0, variances, np.finfo(float).max)}
     if step == "whiten" and options.get("VI") is None:
-        return {"VI": (root := _whitening([table])) @ root.T}
+        return {"VI": (root := whitening([table])) @ root.T}
     return options
 
 

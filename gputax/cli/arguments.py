@@ -85,9 +85,7 @@ def _add_fitting(command: Command, methods: Collection[str], seeded: bool = True
 
 def _add_cluster(commands: Any) -> None:
     command = _on_table(commands, "cluster", "cluster the rows of a table", "gets each row's id and cluster")
-    command.add_argument(
-        "-k", type=_count_or_auto, required=True, help="the number of clusters; auto for the dendrite"
-    )
+    command.add_argument("-k", type=_count_or_auto, required=True, help="the number of clusters, or auto")
     _add_fitting(command, METHODS)
     _add_scaling(command)
     trees = command.add_argument_group("trees")

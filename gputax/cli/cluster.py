@@ -24,8 +24,6 @@ _ONLY_FOR: dict[str, Collection[str]] = {
 
 def run(arguments: Namespace) -> None:
     check_options(arguments, _ONLY_FOR)
-    if arguments.k == "auto" and arguments.method != "dendrite":
-        raise ValueError("-k auto needs --method dendrite; give the other methods a number.")
     if arguments.method == "lance-williams" and not arguments.coefficients:
         raise ValueError("--method lance-williams needs --coefficients.")
     what = "columns" if arguments.transpose else "rows"
@@ -33,6 +31,8 @@ def run(arguments: Namespace) -> None:
         table, data = objects(read, arguments)
         if arguments.k != "auto" and arguments.k > len(data):
             raise ValueError(f"-k {arguments.k} is more than the {len(data)} {what} of {arguments.file}.")
+        if arguments.k == "auto" and arguments.method != "dendrite":
+            arguments.k = _chosen_k(arguments, data)
         model = _estimator(arguments, data.shape).fit(data)
         labels, name = by_first_appearance(model.labels_), table.id_header
         write_rows(
@@ -46,6 +46,15 @@ def run(arguments: Namespace) -> None:
     sizes = ", ".join(map(str, counts[:20])) + "..." * (len(counts) > 20)
     how = f"{arguments.method} on {model.backend_}"
     print(f"{len(labels):,} {what} in {len(counts):,} clusters of {sizes} ({how})")
+
+
+def _chosen_k(arguments: Namespace, data: Any) -> int:
+    estimator = _estimator(Namespace(**vars(arguments) | {"k": 1}), data.shape)
+    if arguments.method in PARTITIONS:
+        estimator.set_params(n_init=1)
+    choice = gputax.validity.choose_k(data, estimator, random_state=arguments.seed, backend=arguments.backend)
+    print(choice.reason)
+    return choice.best_k
 
 
 def _estimator(arguments: Namespace, shape: tuple[int, int]) -> Any:

@@ -20,6 +20,7 @@ class Fit(NamedTuple):
     n_iter: int
     converged: bool
     too_few_rows: bool  # there are fewer distinct rows than centres
+    root: np.ndarray | None = None  # under the metric "within", the whitening that it ended with
 
 
 def sweep_for(table: Table, k: int, m: float) -> Sweep:

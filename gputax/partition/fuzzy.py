@@ -31,7 +31,7 @@ class FuzzyCMeans(Prototypes):
         The fuzziness, at least 1; 1 is k-means. With many features, m = 2 draws the centres together
         until they coincide. "auto" is 2 where they stay apart and lower where they do not; a given m
         at which they collapse warns.
-    init : "k-means++", "random", callable or array of shape (n_clusters, n_features)
+    init : "auto", "k-means++", "random", callable or array of shape (n_clusters, n_features)
         An array holds the starting centres. Any other start is first refined by k-means.
     n_init, max_iter, tol, random_state, verbose, backend
         As for `KMeans`.
@@ -46,7 +46,7 @@ class FuzzyCMeans(Prototypes):
         n_clusters: int = 8,
         *,
         m: float | str = "auto",
-        init: Any = "k-means++",
+        init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-6,

@@ -1,7 +1,7 @@
 """The Gaussian mixture estimator."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -20,8 +20,14 @@ from gputax.partition import seeding
 from gputax.partition.descent import Descent
 from gputax.partition.em import EM, Climb, sweep_for
 from gputax.partition.gaussians import FORMS, Gaussians, Maximisation, compacted, expanded, variance_floor
+from gputax.partition.relocation import relocated
 
-_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
+_STARTS: dict[str, Callable[..., np.ndarray]] = {
+    "kmeans": relocated,
+    "k-means++": seeding.plus_plus,
+    "random": seeding.random_rows,
+    "random_from_data": seeding.random_rows,
+}
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -186,8 +192,7 @@ class GaussianMixture(DensityMixin, Estimator):
             return em.run(table, Gaussians(**given))
         if "means" in given:
             return em.run(table, em.around(table, given["means"])._replace(**given))
-        seeder = seeding.random_rows if self.init_params.startswith("random") else seeding.plus_plus
-        centres = seeder(table, self.n_components, rng)
+        centres = _STARTS[self.init_params](table, self.n_components, rng)
         if self.init_params == "kmeans":
             centres = Descent(300, 1e-4, em.tick).run(table, centres).centres
         climb = em.run(table, em.around(table, centres)._replace(**given))

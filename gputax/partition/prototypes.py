@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,8 @@ from gputax.distance import cdist
 from gputax.estimator import Estimator, generator
 from gputax.partition import seeding
 from gputax.partition.descent import Descent, Fit, is_better
+from gputax.partition.relocation import relocated
 from gputax.progress import Tick
-
-_SEEDERS = {"k-means++": seeding.plus_plus, "random": seeding.random_rows}
 
 
 class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -33,6 +33,9 @@ class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def transform(self, X: Any) -> Array:
         """Distances from each row to each centre."""
+        return self._distances(X)
+
+    def _distances(self, X: Any) -> Array:
         array = self._read_to_apply(X)
         with self._opened(array, len(self.cluster_centers_)) as table:
             centres = self.cluster_centers_.astype(table.squarable(self.cluster_centers_).dtype)
@@ -57,19 +60,31 @@ class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _starts(self, table: Table, k: int) -> Iterator[np.ndarray]:
         named = isinstance(self.init, str)
         if self.n_init == "auto":
-            count = 10 if callable(self.init) or (named and self.init == "random") else 1
+            count = (
+                10
+                if callable(self.init) or (named and self.init == "random") or self.metric == "within"
+                else 1
+            )
         else:
             count = check_count("n_init", self.n_init)
         rng = generator(self.random_state)
         if named:
-            seeder = _SEEDERS[check_choice("init", self.init, _SEEDERS)]
+            seeders: dict[str, Callable[..., np.ndarray]] = {
+                "auto": partial(relocated, spherical=self.metric == "cosine"),
+                "k-means++": seeding.plus_plus,
+                "random": seeding.random_rows,
+            }
+            seeder = seeders[check_choice("init", self.init, seeders)]
             yield from (seeder(table.squarable(), k, rng) for _ in range(count))
         elif callable(self.init):
             state = check_random_state(rng.integers(1 << 31))
             for _ in range(count):
                 yield as_parameter(self.init(table.values, k, random_state=state), "init", (k, table.d))
         else:
-            yield as_parameter(self.init, "init", (k, table.d))
+            yield self._given_start(as_parameter(self.init, "init", (k, table.d)))
+
+    def _given_start(self, centres: np.ndarray) -> np.ndarray:
+        return centres
 
     def _best(self, table: Table, k: int, run: Callable[[Table, np.ndarray], Fit]) -> Fit:
         fits = (run(table.squarable(start), start) for start in self._starts(table, k))

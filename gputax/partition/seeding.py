@@ -14,18 +14,26 @@ _ROUNDS = 32  # with more centres than this, each round picks several
 _SCOUTS = 256  # centres that are enough to show which rows lie far from the bulk
 
 
+def pool_for(table: Table, k: int, rng: np.random.Generator, times: int = 1) -> Table:
+    size = times * sample_size(k)
+    if len(table) <= 1.25 * size:
+        return table
+    scouts = _grow(subsample(table, sample_size(k), rng), None, min(k, _SCOUTS), rng)
+    return subsample(table, size, rng, _gaps(table, scouts))
+
+
+def plus_plus_in(pool: Table, k: int, rng: np.random.Generator) -> np.ndarray:
+    return np.resize(_grow(pool, None, k, rng), (k, pool.d))
+
+
 def plus_plus(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
     """k rows of the table. They repeat only if it has too few distinct ones."""
-    pool = table
-    if len(table) > sample_size(k):
-        scouts = _grow(subsample(table, sample_size(k), rng), None, min(k, _SCOUTS), rng)
-        pool = subsample(table, sample_size(k), rng, _gaps(table, scouts))
-    return np.resize(_grow(pool, None, k, rng), (k, table.d))
+    return plus_plus_in(pool_for(table, k, rng), k, rng)
 
 
 def random_rows(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
     pool = subsample(table, sample_size(k), rng)
-    weights = _host_weights(pool)
+    weights = host_weights(pool)
     count = min(k, int(np.count_nonzero(weights)))
     return np.resize(pool.rows(rng.choice(len(pool), count, False, weights / weights.sum())), (k, table.d))
 
@@ -45,7 +53,7 @@ def _gaps(table: Table, centres: np.ndarray) -> Array:
     return table.backend.hard_sweep(table, len(centres)).assign(Clusters(centres), costs=True).costs
 
 
-def _host_weights(table: Table) -> np.ndarray:
+def host_weights(table: Table) -> np.ndarray:
     return (
         np.ones(len(table)) if table.weights is None else table.backend.to_host(table.weights).astype(float)
     )
@@ -61,7 +69,7 @@ def _grow(pool: Table, kept: np.ndarray | None, count: int, rng: np.random.Gener
     trials, batch = 2 + int(math.log(count)), -(-count // _ROUNDS)
     if not Job.of_distances(len(pool), count * trials, pool.d, 0).repays_compiler:
         pool = pool.on(PLAIN)
-    backend, xp, weights = pool.backend, pool.backend.xp, _host_weights(pool)
+    backend, xp, weights = pool.backend, pool.backend.xp, host_weights(pool)
     shares = backend.take(weights, pool.dtype)
     picked = list(_draw(weights, 1, rng)) if kept is None else []
     if kept is None:

@@ -149,3 +149,6 @@ class PlainBackend(Backend):
             return np.column_stack(
                 [*sums, *(np.vecdot(pulls, axis[first : first + len(block), None] - axis) for axis in axes)]
             )
+
+    def group_reduce(self, block: Array, starts: Array, how: str) -> Array:
+        return getattr(np, how).reduceat(block, starts, axis=1)

@@ -117,3 +117,11 @@ class CudaBackend(Backend):
             device.launch_threads(program, "kendall", 32 * count, *ranks, n, *pairs, trees, found)
             out[xs[part], ys[part]] = found.get()
         return out + out.T
+
+    def group_reduce(self, block: Array, starts: Array, how: str) -> Array:
+        block, out = self.take(block, block.dtype), xp.empty((len(block), len(starts)), block.dtype)
+        program = programs.plain("groups", block.dtype, HOW=("add", "minimum", "maximum").index(how))
+        device.launch_threads(
+            program, "reduce_groups", 32 * out.size, block, *block.shape, starts, len(starts), out
+        )
+        return out

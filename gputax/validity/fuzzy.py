@@ -1,0 +1,46 @@
+"""Indices of fuzzy partitions."""
+
+from typing import Any
+
+import numpy as np
+
+from gputax.backend.base import slices
+from gputax.backend.inputs import as_matrix, as_parameter
+from gputax.backend.metrics import SQUARED
+from gputax.backend.selection import PLAIN, Job
+from gputax.backend.table import Table, open_table
+from gputax.checks import check_number
+
+
+def _check(shares: Table) -> None:
+    if shares.low.min() < 0 or float(abs(shares.values.sum(axis=1) - 1).max()) > 1e-3:
+        raise ValueError("memberships must be rows by clusters, not negative, and sum to 1 in each row.")
+
+
+def partition_coefficient(memberships: Any, *, backend: str = "auto") -> float:
+    """The mean of a row's summed squared memberships: 1 if the partition is crisp, 1 / k if it says nothing."""
+    array = as_matrix(memberships, "memberships")
+    with open_table(array, backend, Job(len(array), 0, array.size)) as shares:
+        _check(shares)
+        return float(
+            shares.backend.xp.einsum("ij,ij->i", shares.values, shares.values).mean(dtype=np.float64)
+        )
+
+
+def xie_beni_score(X: Any, memberships: Any, centers: Any, m: float = 2, *, backend: str = "auto") -> float:
+    """The mean of sum u^m d^2, over the least squared distance of two centres. Lower is better."""
+    array, given, m = as_matrix(X), as_matrix(memberships, "memberships"), check_number("m", m, 1)
+    (n, d), k = array.shape, given.shape[1]
+    if len(given) != n or k < 2:
+        raise ValueError(
+            f"memberships must have {n} rows and at least 2 clusters, but its shape is {given.shape}."
+        )
+    centres, cost = as_parameter(centers, "centers", (k, d)), 0.0
+    with open_table(array, backend, Job.of_distances(n, k, d, n * k)) as table:
+        table, chosen = table.squarable(centres), table.backend
+        _check(shares := Table.of(given, chosen, "memberships"))
+        for rows in slices(n, chosen.scratch // k):
+            squares = chosen.distances(table.values[rows], chosen.take(centres, table.dtype), SQUARED)
+            cost += float((shares.values[rows] ** m * squares).sum(dtype=np.float64))
+    apart = float(PLAIN.nearest(centres, None, SQUARED)[0].min())
+    return cost / n / apart if apart else np.inf

@@ -1,0 +1,34 @@
+"""Labels as runs of rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputax.backend.inputs import as_array, as_host, on_device
+
+
+class Groups(NamedTuple):
+    names: np.ndarray  # ascending
+    codes: np.ndarray  # each row's place in `names`
+    sizes: np.ndarray
+    order: np.ndarray  # the rows, group by group
+
+    @classmethod
+    def of(cls, labels: Any, n: int, least: int = 2) -> "Groups":
+        given = as_host(as_array(labels, "labels")) if on_device(labels) else np.asarray(labels)
+        if given.shape != (n,):
+            raise ValueError(
+                f"labels must have shape ({n},), one for each row, but its shape is {given.shape}."
+            )
+        if given.dtype.kind in "fO" and len(gaps := np.flatnonzero((given != given) | (given == None))):  # noqa: E711
+            raise ValueError(f"The label of row {gaps[0]} is missing.")
+        names, codes, sizes = np.unique(given, return_inverse=True, return_counts=True)
+        if len(names) < least:
+            raise ValueError(f"At least {least} clusters are needed, but the labels name only {len(names)}.")
+        return cls(
+            names, codes, sizes, np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")
+        )
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
