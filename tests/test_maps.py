@@ -52,6 +52,12 @@ def test_a_plane_is_recovered_in_any_units(scale, shift):
     )
 
 
+def test_feature_weights_are_a_change_of_scale():
+    X, weights = naive.blobs(30, 3)[0], np.array([1, 4, 9])
+    weighted = SammonMapping(metric_params={"w": weights}).fit(X)
+    assert_allclose(weighted.stress_, SammonMapping().fit(X * np.sqrt(weights)).stress_, rtol=1e-4)
+
+
 def test_objects_that_start_on_one_spot_part_and_an_outlier_shows():
     box = np.array(list(itertools.product([0, 9], [0, 5], [0, 2.0])))
     assert pdist(SammonMapping().fit_transform(box)).min() > 1

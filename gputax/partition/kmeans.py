@@ -24,7 +24,7 @@ class KMeans(Prototypes):
     ----------
     n_clusters : int
     init : "auto", "k-means++", "random", callable or array of shape (n_clusters, n_features)
-        "auto" improves on k-means++ by moving spare centres to where they lack, so that it finds every cluster.
+        "auto" improves on k-means++ by moving spare centres to where they lack.
         An array means plain Lloyd from those centres. A cluster that loses all its rows is reseeded.
     n_init : int or "auto"
         Starts, of which the best is kept. "auto" is 10 for random starts and for the metric "within", else 1.

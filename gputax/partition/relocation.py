@@ -79,7 +79,7 @@ class _Moves:
 def _splits(
     gaps: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What each cluster gains by two centres, and where they lie from its own: 2-means from its farthest row."""
+    """What each cluster gains by two centres, and their offsets: 2-means from its farthest row."""
     from scipy.sparse import csc_array
 
     lengths, reach, farthest = (

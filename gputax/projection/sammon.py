@@ -114,7 +114,8 @@ class SammonMapping(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpaceEsti
             return (given - given.mean(axis=0)) / space.unscaled(np.array(unit))
         check_choice("init, unless an array,", self.init, ("pca",))
         rng, start = np.random.default_rng(0), np.zeros((space.n, self.n_components))
-        euclidean = isinstance(space, RowSpace) and space.pairs.measure == (METRICS["euclidean"], 2, None)
+        measure = space.pairs.measure if isinstance(space, RowSpace) else None
+        euclidean = measure is not None and measure.metric is METRICS["euclidean"] and measure.weights is None
         axes = (
             _principal(space, self.n_components) / unit
             if euclidean

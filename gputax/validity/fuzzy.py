@@ -18,7 +18,7 @@ def _check(shares: Table) -> None:
 
 
 def partition_coefficient(memberships: Any, *, backend: str = "auto") -> float:
-    """The mean of a row's summed squared memberships: 1 if the partition is crisp, 1 / k if it says nothing."""
+    """The mean of a row's summed squared memberships: from 1 / k, which says nothing, to 1, crisp."""
     array = as_matrix(memberships, "memberships")
     with open_table(array, backend, Job(len(array), 0, array.size)) as shares:
         _check(shares)

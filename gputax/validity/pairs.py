@@ -16,7 +16,7 @@ Reduce = Callable[[str], Array]  # a block's distances to each group, reduced in
 def _per_object(
     space: Space, groups: Groups, count: int, measure: Callable[[Reduce, Any], list[Array]]
 ) -> np.ndarray:
-    """`count` values for each object. `measure` also gets the index of each object's own group in its table."""
+    """`count` values for each object. `measure` also gets the index of each object's own group."""
     backend, xp, n = space.backend, space.backend.xp, space.n
     lines, out = space.lines(groups.order), xp.empty((count, n))
     starts, codes = xp.asarray(groups.starts.astype(np.int64)), xp.asarray(groups.codes[groups.order])

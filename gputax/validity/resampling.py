@@ -34,16 +34,11 @@ def labels_by(model: Any, X: Any) -> np.ndarray:
 
 
 def rows_of(X: Any, rows: np.ndarray, metric: Any) -> Any:
-    if hasattr(X, "columns") and metric != "precomputed":
+    if metric == "precomputed":
+        return as_matrix(X)[rows][:, rows]
+    if hasattr(X, "columns"):
         return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
-    array = (
-        np.array(X, object)
-        if metric == "gower" and isinstance(X, list)
-        else X
-        if hasattr(X, "dtype") and metric == "gower"
-        else as_matrix(X)
-    )
-    return array[rows][:, rows] if metric == "precomputed" else array[rows]
+    return [X[row] for row in rows] if isinstance(X, list) else X[rows]
 
 
 class Stability(NamedTuple):

@@ -21,7 +21,7 @@ _EUCLIDEAN = Measure(METRICS["euclidean"])
 
 
 class Spread:
-    """A table in groups, with each group's mean. Sums are taken about a member, so equal rows give exactly 0."""
+    """A table in groups, with their means. Sums are taken about a member, so equal rows give exactly 0."""
 
     def __init__(self, table: Table, groups: Groups) -> None:
         self.table, self.groups, self.n, self.k = table, groups, len(table), len(groups.sizes)
@@ -127,7 +127,7 @@ class Scatter(NamedTuple):
 
 
 def scatter(X: Any, labels: Any, *, backend: str = "auto") -> Scatter:
-    """The scatter matrices, T = W + B, and their criteria. Constant and dependent columns count for nothing."""
+    """The scatter matrices, T = W + B, and their criteria, which ignore constant and dependent columns."""
     with spread_of(X, labels, backend, least=1) as spread:
         table = spread.table
         memory.require(64 * table.d**2, f"The scatter of {table.d:,} features")
