@@ -12,7 +12,7 @@ import numpy as np
 from gputax.backend import memory
 from gputax.backend.base import Backend, slices
 from gputax.backend.inputs import as_array, as_host, on_device, working_dtype
-from gputax.backend.moments import Array, Form
+from gputax.backend.moments import Array, Assignment, Clusters, Form
 from gputax.backend.selection import Job, choose, cuda
 
 # Sums of squares neither overflow nor underflow while magnitudes and spreads lie within 1/limit to limit.
@@ -129,6 +129,12 @@ class Table:
                 f"squares. Rescale them to between {1 / FLOAT64_LIMIT:.0e} and {FLOAT64_LIMIT:.0e}."
             )
         return self
+
+    def assigned(self, centres: np.ndarray, costs: bool = False) -> Assignment:
+        """Each row's nearest centre, by one pass."""
+        table = self.squarable(centres)
+        sweep = self.backend.hard_sweep(table, len(centres))
+        return sweep.assign(Clusters(centres.astype(table.dtype)), costs=costs)
 
     def deliver(self, result: Array) -> Array:
         """A per-row result as the caller gets it: where the data came from, in its precision."""

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from gputax.backend.inputs import as_host
-from gputax.backend.moments import Array, Clusters
+from gputax.backend.moments import Array
 from gputax.backend.selection import Job
 from gputax.backend.spaces import open_space
 from gputax.backend.table import Table, open_table
@@ -70,7 +70,7 @@ class CombinedClustering(ClusterMixin, Estimator):
         count = min(check_count("n_representatives", self.n_representatives, max(k, 2)), n)
         with open_table(array, self.backend, Job.of_clusters(n, d, count)) as table:
             centres = self._representatives(table := table.squarable(), count)
-            nearest = as_host(_nearest(table, centres))
+            nearest = as_host(table.assigned(centres).labels)
             sizes = np.bincount(nearest, minlength=count)
             self.representatives_, self.weights_ = centres[sizes > 0], sizes[sizes > 0]
             if len(self.weights_) < max(k, 2):
@@ -97,7 +97,7 @@ class CombinedClustering(ClusterMixin, Estimator):
             array, self.backend, Job.of_clusters(len(array), array.shape[1], len(centres))
         ) as table:
             return table.deliver(
-                table.backend.xp.asarray(self.representative_labels_)[_nearest(table, centres)]
+                table.backend.xp.asarray(self.representative_labels_)[table.assigned(centres).labels]
             )
 
     def _representatives(self, table: Table, count: int) -> np.ndarray:
@@ -107,8 +107,3 @@ class CombinedClustering(ClusterMixin, Estimator):
         start = plus_plus(table, count, rng)
         with self._progress() as tick:
             return Descent(_STEPS, 1e-4, tick).run(balanced(table, start, _ROWS_EACH * count), start).centres
-
-
-def _nearest(table: Table, centres: np.ndarray) -> Array:
-    table = table.squarable(centres)
-    return table.backend.hard_sweep(table, len(centres)).assign(Clusters(centres.astype(table.dtype))).labels

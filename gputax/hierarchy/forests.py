@@ -87,9 +87,8 @@ class CentreForest(MergingForest):
 
     def start(self) -> Found:
         values, neighbours = super().start()
-        if (
-            self.dtype == np.float32
-        ):  # it will do if rounding a centre is nothing beside the shortest distance
+        # float32 will do if rounding a centre is nothing beside the shortest distance.
+        if self.dtype == np.float32:
             reach = max(float(self.centres.max()), -float(self.centres.min()))
             if float(values.min(initial=np.inf, where=values > 0)) < (reach / 256) ** 2 or not values.any():
                 self.dtype = np.dtype(float)

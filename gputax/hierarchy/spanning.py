@@ -6,6 +6,7 @@ import numpy as np
 
 from gputax.backend.search import Search
 from gputax.backend.spaces import Space
+from gputax.hierarchy.trees import roots_of
 from gputax.progress import Tick
 
 _SCOUTS = 32  # one row in so many is searched first, to give the rest of its group a limit
@@ -75,8 +76,7 @@ def spanning_tree(space: Space, tick: Tick) -> SpanningTree:
         parents[sources[roots]], slots = sources[roots], slots[~roots]
         rounds.append((search.ids[slots], search.ids[offers.neighbours[slots]], offers.values[slots]))
         tick(len(slots))
-        while not np.array_equal(further := parents.take(parents), parents):
-            parents = further
+        parents = roots_of(parents)
         numbers = np.cumsum(parents == np.arange(count), dtype=np.int32) - 1
         search.regroup(slice(None), numbers.take(parents).take(search.groups))
         count = int(numbers[-1]) + 1

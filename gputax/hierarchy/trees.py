@@ -77,6 +77,13 @@ def by_first_appearance(labels: np.ndarray) -> np.ndarray:
     return (np.cumsum(firsts[labels] == np.arange(len(labels)), dtype=np.int32) - 1)[firsts[labels]]
 
 
+def roots_of(parents: np.ndarray) -> np.ndarray:
+    """Each node's root, which is its own parent. Every round doubles the stride."""
+    while not np.array_equal(further := parents.take(parents), parents):
+        parents = further
+    return parents
+
+
 def _lift(given: Any, tops: Any) -> None:
     """Raise each merge to the highest one under it."""
     n = len(given[0]) + 1
@@ -108,9 +115,7 @@ def cut(Z: Any, n_clusters: int | None = None, height: float | None = None) -> n
         )
     parents = np.arange(2 * n - 1)
     parents[children[kept]] = n + kept[:, None]
-    while not np.array_equal(further := parents.take(parents), parents):
-        parents = further
-    return by_first_appearance(parents[:n])
+    return by_first_appearance(roots_of(parents)[:n])
 
 
 def _lay_out(given: Any, counts: Any, starts: Any, joints: Any) -> None:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputax.backend.base import Backend
-from gputax.backend.inputs import as_array, as_host, on_device
+from gputax.backend.inputs import as_array
 from gputax.backend.moments import Array
-from gputax.backend.selection import Job, choose, cuda
+from gputax.backend.selection import Job, choose
+from gputax.backend.table import delivered, device_of
 from gputax.image.colour import to_lab
 
 BYTES_PER_PIXEL = 32  # the most that a segmentation holds at once
@@ -26,7 +27,7 @@ class Palette(NamedTuple):
         pixels = _checked(image)
         height, width, bands = pixels.shape
         chosen = choose(backend, Job(height * width, 0, pixels.size), pixels)
-        xp, device = chosen.xp, pixels.device if on_device(pixels) else None
+        xp, device = chosen.xp, device_of(pixels)
         with chosen.active():
             chosen.require(BYTES_PER_PIXEL * height * width, f"Segmenting {width:,} x {height:,} pixels")
             pixels, kept = chosen.take(pixels, np.uint8), _kept(chosen, mask, (height, width))
@@ -72,7 +73,7 @@ class Palette(NamedTuple):
                 out[rows] = values.take(self.places[rows], axis=0)
 
             backend.for_blocks(fill, height, out[0].size)
-            return as_host(out) if self.device is None else cuda().place(out, self.device)
+            return delivered(out, self.device)
 
 
 def _checked(image: Any) -> Array:

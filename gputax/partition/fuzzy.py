@@ -71,7 +71,7 @@ class FuzzyCMeans(Prototypes):
         with self._opened(array, k, sample_weight) as table, self._progress() as tick:
             descent = self._descent(tick)
             table = _wide_enough(table, k, ladder[0])
-            if len(ladder) > 1:
+            if len(ladder) > 1 and len(table) > 4 * sample_size(k):
                 first = next(self._starts(table, k))
                 ladder = _worth_trying(descent, table.squarable(first), self._refined(descent, table, first))
             for m in ladder:
@@ -160,7 +160,7 @@ def _collapsed(table: Table, centres: np.ndarray) -> bool:
 
 def _worth_trying(descent: Descent, table: Table, start: np.ndarray) -> tuple[float, ...]:
     """The ladder without the steps that collapse on a sample."""
-    if len(table) <= 4 * sample_size(len(start)) or _repeated(start).any():
+    if _repeated(start).any():
         return _LADDER
     pool = balanced(table, start, 2 * sample_size(len(start)))
     steps = (

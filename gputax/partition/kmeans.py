@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputax.backend.moments import Array, Clusters
+from gputax.backend.moments import Array
 from gputax.backend.preparation import on_sphere, unit_rows
 from gputax.backend.selection import PLAIN
 from gputax.backend.table import Table
@@ -137,8 +137,7 @@ class KMeans(Prototypes):
         return fit._replace(centres=centres, labels=labels, cost=cost)
 
     def _labelled(self, table: Table, centres: np.ndarray) -> tuple[Array, float]:
-        table = table.squarable(centres := self._given_start(centres))
-        return table.backend.hard_sweep(table, len(centres)).assign(Clusters(centres.astype(table.dtype)))[:2]
+        return table.assigned(self._given_start(centres))[:2]
 
     def _assign(self, X: Any, sample_weight: Any) -> tuple[Array, float]:
         with self._opened(self._read_to_apply(X), len(self.cluster_centers_), sample_weight) as given:

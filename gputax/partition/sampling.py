@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputax.backend.moments import Array, Clusters
+from gputax.backend.moments import Array
 from gputax.backend.table import Table
 
 _GOLDEN = np.uint32(2654435769)  # 2^32 / phi: its multiples spread evenly modulo 2^32
@@ -49,6 +49,6 @@ def balanced(table: Table, centres: np.ndarray, size: int) -> Table:
     if len(table) <= size:
         return table
     xp, k = table.backend.xp, len(centres)
-    labels = table.backend.hard_sweep(table, k).assign(Clusters(centres.astype(table.dtype))).labels
+    labels = table.assigned(centres).labels
     rarity = 1 / xp.maximum(xp.bincount(labels, minlength=k), 1).astype(table.dtype)
     return subsample(table, size, np.random.default_rng(0), rarity[labels])

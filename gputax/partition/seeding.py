@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gputax.backend.metrics import SQUARED
-from gputax.backend.moments import Array, Clusters
+from gputax.backend.moments import Array
 from gputax.backend.selection import PLAIN, Job
 from gputax.backend.table import Table
 from gputax.partition.sampling import sample_size, subsample
@@ -50,7 +50,7 @@ def reseed(table: Table, centres: np.ndarray, lost: np.ndarray) -> tuple[np.ndar
 
 def _gaps(table: Table, centres: np.ndarray) -> Array:
     """Each row's squared distance to the nearest centre."""
-    return table.backend.hard_sweep(table, len(centres)).assign(Clusters(centres), costs=True).costs
+    return table.assigned(centres, costs=True).costs.astype(table.dtype, copy=False)
 
 
 def host_weights(table: Table) -> np.ndarray:

@@ -160,8 +160,5 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
     def _assign(self, X: Any) -> Assignment:
         array, k = self._read_to_apply(X), len(self.weights_)
         with open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as given:
-            table = given.squarable(self.weights_)
-            labels, _, squares, _ = table.backend.hard_sweep(table, k).assign(
-                Clusters(self.weights_.astype(table.dtype)), costs=True
-            )
-            return Assignment(table.deliver(labels), table.weighted_sum(squares**0.5) / len(table))
+            labels, _, squares, _ = given.assigned(self.weights_, costs=True)
+            return Assignment(given.deliver(labels), given.weighted_sum(squares**0.5) / len(given))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend.moments import Clusters, Form
-from gputax.backend.preparation import whitening
+from gputax.backend.preparation import inverse_root
 from gputax.backend.table import Table
 from gputax.partition.descent import Descent, Fit
 
@@ -25,13 +25,11 @@ class Frame(NamedTuple):
             raise ValueError(
                 f"{len(table)} rows are too few to estimate the covariance of {table.d} features."
             )
+        table.backend.require(40 * table.d**2, f"The covariance of {table.d:,} features")
         moments, n = table.backend.scatter(table := table.squarable(), Form.FULL, precise=True), len(table)
-        matrix = whitening([table])
-        return cls(
-            table.pivot + moments.means()[0],
-            matrix,
-            matrix.T @ moments.covariances(Form.FULL)[0] * (n / (n - 1)),
-        )
+        covariance = moments.covariances(Form.FULL)[0] * (n / (n - 1))
+        matrix = inverse_root(covariance, [table])
+        return cls(table.pivot + moments.means()[0], matrix, matrix.T @ covariance)
 
     def table(self, table: Table) -> Table:
         """Nearly dependent columns cancel in the product, so it is taken in float64."""

@@ -21,7 +21,6 @@ from gputax.similarity import pearson
 from gputax.similarity.kendall import kendall
 
 METHODS = ("pearson", "spearman", "kendall")
-WEAK, SIGNIFICANT, STRONG = range(3)
 
 
 @dataclass(frozen=True, eq=False)
