@@ -13,7 +13,7 @@ from_readme() {
 
 python3 -m venv --clear .venv
 from_readme pytest
-from_readme "gputax segment"
+from_readme "gputax report"
 
 .venv/bin/pip install -q -e ".[dev]"
 export PATH="$PWD/.venv/bin:$PATH"

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gputax import distance as distance
     from gputax import hierarchy as hierarchy
     from gputax import image as image
+    from gputax import plot as plot
     from gputax import similarity as similarity
     from gputax import validity as validity
     from gputax.hierarchy.combined import CombinedClustering as CombinedClustering
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
     from gputax.projection.factors import FactorAnalysis as FactorAnalysis
     from gputax.projection.pca import PCA as PCA
     from gputax.projection.sammon import SammonMapping as SammonMapping
+    from gputax.saving import load as load
+    from gputax.saving import save as save
     from gputax.similarity.pleiades import CorrelationPleiades as CorrelationPleiades
     from gputax.similarity.substitutes import substitutes as substitutes
 
 __version__ = "0.1.0"
 
-_MODULES = ("distance", "hierarchy", "image", "similarity", "validity")
+_MODULES = ("distance", "hierarchy", "image", "plot", "similarity", "validity")
 _HOMES = {
     "AgglomerativeClustering": "hierarchy.estimators",
     "CombinedClustering": "hierarchy.combined",
@@ -47,7 +50,9 @@ _HOMES = {
     "SammonMapping": "projection.sammon",
     "SelfOrganizingMap": "partition.som",
     "ShortestPathClustering": "hierarchy.estimators",
+    "load": "saving",
     "read_table": "io.tables",
+    "save": "saving",
     "substitutes": "similarity.substitutes",
 }
 __all__ = [*_HOMES, *_MODULES]

@@ -98,7 +98,21 @@ def nearest(
         distance is infinite and the index is -1.
     """
     tables, options, _ = coded([X] if Y is None else [X, Y], metric, options)
-    X, Y = tables[0], None if Y is None else tables[1]
+    return nearest_coded(
+        tables[0], None if Y is None else tables[1], k, metric, options, backend, max_distance
+    )
+
+
+def nearest_coded(
+    X: Array,
+    Y: Array,
+    k: int,
+    metric: str,
+    options: dict[str, Any],
+    backend: str,
+    max_distance: float | None = None,
+) -> tuple[Array, Array]:
+    """`nearest` for matrices that are as the metric reads them."""
     offered = len(X) - 1 if Y is None else len(Y)
     if (k := check_count("k", k)) > offered:
         raise ValueError(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.stats import zscore
 from sklearn.metrics import adjusted_rand_score
@@ -96,32 +95,23 @@ def test_the_seed_hardly_matters_on_wine_but_standardising_does():
     assert adjusted_rand_score(labels("--no-standardize"), first) < 0.5
 
 
-@pytest.mark.parametrize(
-    ("content", "ids", "columns"),
-    [
-        ("x,y\n5,2\n3,4\n9,1\n", ["1", "2", "3"], ["x", "y"]),
-        ('\ufeffname,x\r\n"Łoś, A",1\r\nNA,2\r\n\r\n,\r\n', ["Łoś, A", "NA"], ["x"]),
-        ("code,x\n007,1\n12,2\n", ["007", "12"], ["x"]),
-        ("n,x\n1,5\n2,3\n3,8\n", ["1", "2", "3"], ["x"]),
-        (",x\n10,5\n7,3\n", ["10", "7"], ["x"]),
-        ("x, name, kind,\n5,a,p,\n3,b,q,\n", ["a", "b"], ["x"]),
-        ("country,2020,2021\nA,1,2\nB,3,4\n", ["A", "B"], ["2020", "2021"]),
-    ],
-)
-def test_ids_are_never_features(content, ids, columns):
-    table = read_table(written(content))
-    assert (table.ids, table.columns) == (ids, columns)
-
-
-def test_chosen_columns_and_empty_cells():
-    table = read_table(written("a,key,b,c\n1,01,,x\n2,02,4,y\n"), id_column="key", columns=["b", "a"])
-    assert (table.ids, table.text_columns["c"]) == (["01", "02"], ["x", "y"])
-    assert_array_equal(table.values, [[np.nan, 1], [4, 2]])
-
-
-def test_ids_do_not_become_formulas():
+def test_ids_do_not_become_formulas(capsys):
     rows = clustered(written("id,x\n=1+1,1\n-5,2\n@a,9\n"), "-k", 2)
     assert rows[1:] == [["'=1+1", "0"], ["-5", "0"], ["'@a", "1"]]
+    assert "apostrophe" in capsys.readouterr().err
+    assert clustered(written("id,x\n007,1\n-1e5,2\n+3,9\n"), "-k", 2)[1:] == [
+        ["007", "0"],
+        ["-1e5", "0"],
+        ["+3", "1"],
+    ]
+    assert not capsys.readouterr().err
+
+
+def test_empty_cells_get_the_median_and_are_listed(capsys):
+    rows = clustered(written("name;x;y\na;1;1\nb;;1,5\nc;2;9\nd;100;9,5\n"), "-k", 3, "--no-standardize")
+    assert [label for _, label in rows[1:]] == ["0", "0", "1", "2"]
+    output = capsys.readouterr().out
+    assert "row 3 (b), column 'x': 2" in output and "ascii text" in output
 
 
 @pytest.mark.parametrize("method", ["kmeans", "fcm", "gmm"])
@@ -140,19 +130,18 @@ def test_a_photograph(method):
         (
             "x,y\n1,2\n3,oops\n7,5\n",
             "cluster in.csv -k 2 -o o.csv",
-            "row 2, column 'y': 'oops' is not a number",
+            "row 3, column 'y': 'oops' is not a number",
         ),
-        ('x,y\n1,"2,5"\n3,"4,5"\n', "cluster in.csv -k 2 -o o.csv", "'2,5' is not a number"),
-        ("x,y\n1,2\n3,\n", "cluster in.csv -k 2 -o new/o.csv", "row 2, column 'y': the cell is empty"),
         ("x,y\n1,2\n3,inf\n", "cluster in.csv -k 2 -o o.csv", "infinite"),
-        ("x,y\n1,2,3\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "more cells"),
-        ("x,y\n1,2\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "line 3"),
-        ("x;y\n1,5;2\n", "cluster in.csv -k 1 -o o.csv", "semicolons"),
-        ("1,2\n3,4\n", "cluster in.csv -k 1 -o o.csv", "Add a header"),
-        ("A,1.5,2.5\nB,3,4\n", "cluster in.csv -k 1 -o o.csv", "Add a header"),
+        ("x,y\n1,2,3\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "row 2 has 3 cells"),
+        ("x,y\n1,2\n3,4,5\n", "cluster in.csv -k 2 -o o.csv", "row 3 has 3 cells"),
+        ("1,2\n3,4\n", "cluster in.csv -k 1 -o o.csv", "--header-row"),
+        ("A,1.5,2.5\nB,3,4\n", "cluster in.csv -k 1 -o o.csv", "--header-row"),
         ("x,y\n", "cluster in.csv -k 1 -o o.csv", "no rows"),
         ("", "cluster in.csv -k 1 -o o.csv", "empty"),
-        (b"x,\xb3\n1,2\n", "cluster in.csv -k 1 -o o.csv", "not UTF-8"),
+        (b"x,\xb3\n1,2\n", "cluster in.csv -k 1 -o o.csv --encoding utf-8", "not utf-8"),
+        ("x\n1\n2\n", "report in.csv -o new", "at least 4 rows"),
+        ("x\n1\n", "predict in.csv in.csv -o o.csv", "not a gputax model"),
         ("x\n1\n", "cluster in.csv -k 2 -o o.csv", "more than the 1 rows"),
         ("x\n1\n", "cluster in.csv -k 0 -o o.csv", "at least 1"),
         ("x\n1\n", "cluster in.csv -k 1 -o ./in.csv", "overwrite the input"),

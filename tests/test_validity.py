@@ -163,3 +163,10 @@ def test_any_estimator_can_choose(estimator):
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_noise_in_many_features_neither_hides_nor_makes_clusters():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(60, 1000))
+    assert validity.choose_k(noise + np.arange(60)[:, None] % 3).best_k == 3
+    assert validity.choose_k(noise + rng.normal(size=(60, 1))).best_k == 1

@@ -1,7 +1,9 @@
 """The `gputax` command. A command's module is imported only when it runs, so that help is instant."""
 
+import io
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -11,7 +13,10 @@ from gputax.cli.arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = parser().parse_args(words, Namespace(words=words))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console's code page may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning

@@ -58,12 +58,29 @@ def _on_table(
     commands: Any, name: str, about: str, output: str, module: str = "", turns: bool = True
 ) -> Command:
     command = _command(commands, name, about, output, module)
-    command.add_argument("file", type=Path, help="comma-separated UTF-8, with a header")
-    command.add_argument("--id-column", metavar="NAME", help="the column that names the rows")
-    command.add_argument("--columns", nargs="+", metavar="NAME", help="default: every column of numbers")
+    command.add_argument("file", type=Path, help="CSV, TSV, text, xlsx, xls, ods, Parquet or .npy")
+    _add_reading(command).add_argument(
+        "--columns", nargs="+", metavar="NAME", help="default: every column of numbers"
+    )
     if turns:
         command.add_argument("--transpose", action="store_true", help="swap the roles of rows and columns")
     return command
+
+
+def _add_reading(command: Command) -> Any:
+    group = command.add_argument_group("reading tables; by default all of this is detected")
+    group.add_argument("--id-column", metavar="NAME", help="the column that names the rows")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8, cp1250 or cp1251")
+    group.add_argument("--delimiter", metavar="CHARACTER", help="or tab, or space")
+    group.add_argument("--decimal", metavar="MARK", help="a point or a comma")
+    group.add_argument("--sheet", metavar="NAME", help="or its number, from 1")
+    group.add_argument(
+        "--header-row", type=_whole_number(0), metavar="ROW", help="from 1; 0 if there is none"
+    )
+    group.add_argument(
+        "--skip-rows", type=_whole_number(1), nargs="+", metavar="ROW", help="such as units or totals"
+    )
+    return group
 
 
 def _add_scaling(command: Command, metric: str | None = None) -> None:
@@ -79,13 +96,34 @@ def _add_scaling(command: Command, metric: str | None = None) -> None:
 def _add_fitting(command: Command, methods: Collection[str], seeded: bool = True) -> None:
     _choice(command, "--method", methods)
     command.add_argument("-v", "--verbose", action="store_true", help="show a progress bar")
+    command.add_argument("--save-model", type=Path, metavar="FILE", help="also write it, for gputax predict")
     if seeded:
         command.add_argument("--seed", type=_whole_number(0), default=0, help="default: %(default)s")
+
+
+def _add_report(commands: Any) -> None:
+    about = "analyse a table and write a report"
+    command = _on_table(commands, "report", about, "a folder for report.html and tables.xlsx", turns=False)
+    command.add_argument(
+        "-k", type=_count_or_auto, default="auto", help="the number of clusters; default: auto"
+    )
+    _add_clustering(command)
 
 
 def _add_cluster(commands: Any) -> None:
     command = _on_table(commands, "cluster", "cluster the rows of a table", "gets each row's id and cluster")
     command.add_argument("-k", type=_count_or_auto, required=True, help="the number of clusters, or auto")
+    _add_clustering(command).add_argument("--newick", type=Path, metavar="FILE", help="also write the tree")
+
+
+def _add_predict(commands: Any) -> None:
+    command = _command(commands, "predict", "apply a saved model", "a CSV file; for images, a folder")
+    command.add_argument("model", type=Path, help="from --save-model or gputax.save")
+    command.add_argument("files", type=Path, nargs="+", metavar="file", help="tables or images")
+    _add_reading(command)
+
+
+def _add_clustering(command: Command) -> Any:
     _add_fitting(command, METHODS)
     _add_scaling(command)
     trees = command.add_argument_group("trees")
@@ -97,7 +135,7 @@ def _add_cluster(commands: Any) -> None:
     trees.add_argument(
         "--representatives", type=_whole_number(2), metavar="N", help="of combined; default: 1000"
     )
-    trees.add_argument("--newick", type=Path, metavar="FILE", help="also write the tree")
+    return trees
 
 
 def _add_segment(commands: Any) -> None:
@@ -175,7 +213,6 @@ def _add_substitutes(commands: Any) -> None:
     command = _on_table(
         commands, "substitutes", "find analogues for some rows", "gets the analogues", turns=False
     )
-    command.set_defaults(standardize=True)
     command.add_argument("--by", required=True, metavar="NAME", help="the column that marks the rows")
     command.add_argument("--need", required=True, metavar="MARK", help="the mark of the rows to replace")
     command.add_argument("--offer", metavar="MARK", help="that of the rows on offer; default: all the others")
@@ -194,7 +231,16 @@ def parser() -> argparse.ArgumentParser:
     main = _Parser(prog="gputax", description="Cluster analysis on the GPU and the CPU.")
     main.add_argument("--version", action="version", version=f"gputax {gputax.__version__}")
     commands = main.add_subparsers(dest="command", required=True, metavar="command")
-    for add in (_add_cluster, _add_segment, _add_matrices, _add_correlations, _add_project, _add_substitutes):
+    for add in (
+        _add_report,
+        _add_cluster,
+        _add_segment,
+        _add_predict,
+        _add_matrices,
+        _add_correlations,
+        _add_project,
+        _add_substitutes,
+    ):
         add(commands)
     commands.add_parser("info", help="show versions, devices and the choice of backend").set_defaults(
         module="info"

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 import gputax
-from gputax.cli.tables import checked, opened, turned
-from gputax.io.tables import DataTable
-from gputax.io.writing import write_matrix, write_rows
-
-_ZONES = ("weak", "significant", "strong")
+from gputax.cli.tables import Source, opened
+from gputax.io.writing import write_columns, write_matrix, write_rows
+from gputax.similarity.correlations import ZONES
 
 
 def run(arguments: Namespace) -> None:
@@ -20,44 +18,30 @@ def run(arguments: Namespace) -> None:
     )
 
 
-def _frame(table: DataTable, arguments: Namespace) -> tuple[Any, dict[str, Any]]:
-    checked(table, arguments, gaps=True)
-    table = turned(table, arguments)
+def _frame(source: Source) -> tuple[Any, dict[str, Any]]:
+    table, arguments = source.objects, source.arguments
     options = {"method": arguments.method, "alpha": arguments.alpha, "backend": arguments.backend}
     return pd.DataFrame(table.values, columns=table.columns), options
 
 
 def _correlate(arguments: Namespace) -> None:
-    with opened(arguments, arguments.tests, text=arguments.response) as (table, drafts):
-        frame, options = _frame(table, arguments)
+    with opened(arguments, arguments.tests, text=arguments.response) as (source, drafts):
+        frame, options = _frame(source)
         found = gputax.similarity.correlation(frame, **options)
         write_matrix(drafts[0], "", names := found.columns, names, found.r)
         if arguments.tests:
             pairs, critical = np.triu_indices(len(names), 1), np.broadcast_to(found.critical_r, found.r.shape)
-            columns = [np.array(names, object)[side] for side in pairs]
-            columns += [each[pairs] for each in (found.r, found.n, found.t, found.p, critical)]
-            header = [
-                "first",
-                "second",
-                "r",
-                "n",
-                "z" if arguments.method == "kendall" else "t",
-                "p",
-                "critical_r",
-                "zone",
-            ]
-            write_rows(
-                drafts[1],
-                header,
-                zip(
-                    *(each.tolist() for each in (*columns, np.take(_ZONES, found.zones[pairs]))), strict=True
-                ),
-            )
+            firsts, seconds = (np.array(names, object)[side] for side in pairs)
+            statistic = "z" if arguments.method == "kendall" else "t"
+            tests = {"r": found.r, "n": found.n, statistic: found.t, "p": found.p, "critical_r": critical}
+            columns = {name: matrix[pairs] for name, matrix in tests.items()}
+            zones = np.take(ZONES, found.zones[pairs]).tolist()
+            write_columns(drafts[1], "first", firsts.tolist(), {"second": seconds, **columns, "zone": zones})
 
 
 def _pleiades(arguments: Namespace) -> None:
-    with opened(arguments, text=arguments.response) as (table, (draft,)):
-        frame, options = _frame(table, arguments)
+    with opened(arguments, text=arguments.response) as (source, (draft,)):
+        frame, options = _frame(source)
         model, names = (
             gputax.CorrelationPleiades(arguments.threshold, growth=arguments.growth, **options).fit(frame),
             frame.columns,
@@ -79,8 +63,7 @@ def _pleiades(arguments: Namespace) -> None:
 
 
 def _concordance(arguments: Namespace) -> None:
-    with opened(arguments) as (table, (draft,)):
-        checked(table, arguments)
-        found = gputax.similarity.concordance(turned(table, arguments).values, backend=arguments.backend)
+    with opened(arguments) as (source, (draft,)):
+        found = gputax.similarity.concordance(source.prepared(), backend=arguments.backend)
         write_rows(draft, list(found._fields), [found])
     print(f"Kendall's W = {found.w:.4f}, p = {found.p:.3g}")

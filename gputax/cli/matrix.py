@@ -6,18 +6,19 @@ from scipy.spatial.distance import squareform
 
 from gputax import distance, similarity
 from gputax.backend import memory
-from gputax.cli.tables import checked, objects, opened, turned
+from gputax.cli.tables import opened
 from gputax.io.writing import write_matrix
 
 
 def run(arguments: Namespace) -> None:
-    with opened(arguments) as (read, (draft,)):
+    with opened(arguments) as (source, (draft,)):
+        table = source.objects
         if arguments.command == "distances":
-            table, data = objects(read, arguments)
+            data = source.prepared()
             memory.require(12 * len(data) ** 2, f"The distance matrix of {len(data):,} rows")
             matrix = squareform(distance.pdist(data, arguments.metric, backend=arguments.backend))
         else:
-            table, bits = turned(read, arguments), checked(read, arguments)
+            bits = source.prepared(turned=False)
             if arguments.coding != "nonzero":
                 width = "common" if arguments.transpose else "column"
                 bits = similarity.binarize(bits, arguments.coding, width, backend=arguments.backend)

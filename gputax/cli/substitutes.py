@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gputax.cli.tables import checked, opened
+from gputax.cli.tables import opened
 from gputax.io.tables import DataTable
 from gputax.io.writing import write_rows
 from gputax.similarity.substitutes import Substitutes, substitutes
 
 
 def run(arguments: Namespace) -> None:
-    with opened(arguments, text=[arguments.by]) as (table, (draft,)):
-        if arguments.by not in table.text_columns:
+    with opened(arguments, text=[arguments.by]) as (source, (draft,)):
+        if arguments.by not in (table := source.table).text_columns:
             raise ValueError("The column of marks cannot also be the id.")
         marks = np.char.strip(table.text_columns[arguments.by])
         reach = "auto" if arguments.max_distance is None else arguments.max_distance
         options = {"k": arguments.k, "max_distance": reach, "backend": arguments.backend}
-        found = substitutes(checked(table, arguments), marks, arguments.need, arguments.offer, **options)
+        found = substitutes(source.prepared(), marks, arguments.need, arguments.offer, **options)
         write_rows(
             draft, [table.id_header, "rank", "analogue", "distance", "differs_most"], _rows(table, found)
         )

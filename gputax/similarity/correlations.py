@@ -21,6 +21,7 @@ from gputax.similarity import pearson
 from gputax.similarity.kendall import kendall
 
 METHODS = ("pearson", "spearman", "kendall")
+ZONES = ("weak", "significant", "strong")
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,11 +76,20 @@ def choose_k(
         if "within" not in table:
             scores = np.nan_to_num(table["silhouette"], nan=_LEAST_SILHOUETTE if ks[0] == 1 else -1)
             return _explained(int(ks[scores.argmax()]), table, "the highest silhouette")
-        noises = _references(as_host(as_matrix(sample)), rng)
-        return _by_gap(
-            table,
-            np.log([[_within(noise, labels, backend) for _, labels in fits(noise)] for noise in noises]),
-        )
+        axes = _principal_scores(as_host(as_matrix(sample)))
+        references = [
+            [_within(noise, labels, backend) for _, labels in fits(noise)] for noise in _references(axes, rng)
+        ]
+    choice, variances = _by_gap(table, np.log(references)), axes.var(axis=0)
+    # Noise in many directions drowns the gap, so those that stand out are tried alone.
+    leading = int((variances > 4 * variances.mean()).sum())
+    if choice.best_k == 1 and leading and variances[:leading].sum() < 0.9 * variances.sum():
+        again = choose_k(axes[:, :leading], estimator, ks.tolist(), random_state=rng, backend=backend)
+        if again.best_k > 1:
+            return again._replace(
+                reason=f"{again.reason} This is on the leading principal components ({leading})."
+            )
+    return choice
 
 
 def _size_parameter(estimator: Any) -> str:
@@ -111,11 +120,15 @@ def _criteria(
     return record
 
 
-def _references(sample: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _principal_scores(sample: np.ndarray) -> np.ndarray:
+    directions, spreads, _ = np.linalg.svd(sample - sample.mean(axis=0, dtype=float), full_matrices=False)
+    return directions * (spreads / (spreads[0] or 1))
+
+
+def _references(scores: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Uniform noise along the principal axes, with the same variances."""
-    spreads = np.linalg.svd(sample - sample.mean(axis=0, dtype=float), compute_uv=False)
     for _ in range(_REFERENCES):
-        yield rng.random((len(sample), len(spreads))) * (spreads / (spreads[0] or 1))
+        yield rng.random(scores.shape) * np.linalg.norm(scores, axis=0)
 
 
 def _by_gap(table: dict[str, np.ndarray], references: np.ndarray) -> Choice:
@@ -127,7 +140,7 @@ def _by_gap(table: dict[str, np.ndarray], references: np.ndarray) -> Choice:
     return _explained(
         int(ks[best]),
         table,
-        f"its clusters are tighter than in noise by the clearest margin (gap {gaps[best]:.2f})",
+        f"its clusters are tighter than in noise (gap {gaps[best]:.2f}), and no other k is clearly better",
     )
 
 

@@ -14,6 +14,7 @@ from gputax.backend.selection import cuda
 from gputax.checks import check_choice, check_count
 from gputax.distance import nearest
 from gputax.estimator import generator
+from gputax.validity.groups import Groups
 
 _KEPT, _ADDED = 0.8, 0.25  # shares of the rows
 
@@ -52,6 +53,7 @@ def stability(
     X: Any,
     method: str = "bootstrap",
     *,
+    labels: Any = None,
     n_repeats: int = 20,
     random_state: Any = 0,
     backend: str = "auto",
@@ -65,6 +67,8 @@ def stability(
     method : {"bootstrap", "subsample", "addition"}
         Draw the rows with replacement; keep 80% of them; or add a quarter as many, each about as near to an
         old row as that is to its neighbour.
+    labels : optional
+        The clusters of X, if they are known already.
     """
     check_choice("method", method, ("bootstrap", "subsample", "addition"))
     rng, metric = generator(random_state), getattr(estimator, "metric", None)
@@ -72,7 +76,10 @@ def stability(
         raise ValueError(
             f'Nearby rows cannot be made up under the metric {metric!r}. Use "bootstrap" or "subsample".'
         )
-    labels = labels_by(fresh(estimator, rng, backend), X)
+    if labels is None:
+        labels = labels_by(fresh(estimator, rng, backend), X)
+    else:
+        labels = (groups := Groups.of(labels, len(X), least=1)).names[groups.codes]
     n, (_, codes) = len(labels), np.unique(labels, return_inverse=True)
     sums, counts, indices = np.zeros(codes.max() + 1), np.zeros(codes.max() + 1), []
     steps = as_host(nearest(X, backend=backend)[0]) if method == "addition" else None

@@ -1,0 +1,90 @@
+"""Workbooks, Parquet and .npy."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gputax.backend import memory
+from gputax.io.tables.cells import Column, Grid, check_size
+
+
+def read_workbook(path: Path, sheet: str | int | None) -> Grid:
+    budget = int(min(memory.free_on_host() / 2, (1 << 29) + 200 * path.stat().st_size))
+    program = Path(__file__).with_name("sheet_process.py")
+    done = subprocess.run(
+        [sys.executable, "-P", program, path, "" if sheet is None else str(sheet), str(budget)],
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    if done.returncode:
+        raise ValueError(
+            f"it is damaged, or its sheet needs over {memory.in_words(budget)} of memory. A stray cell far "
+            "from the table can do that; if there is none, save it as CSV."
+        )
+    if isinstance(answer := pickle.loads(done.stdout), str):  # our own program wrote it
+        raise ValueError(answer)
+    name, others, first_row, columns = answer
+    check_size(first_row + len(columns[0]), len(columns))
+    return Grid(
+        [_of_cells([""] * first_row + cells) for cells in columns], {"sheet": name, "other_sheets": others}
+    )
+
+
+def _of_cells(cells: list[Any]) -> Column:
+    return Column(
+        pa.array([cell if isinstance(cell, str) else "" for cell in cells], pa.string()),
+        pa.array([None if isinstance(cell, str) else cell for cell in cells], pa.float64()),
+    )
+
+
+def read_parquet(path: Path) -> Grid:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            check_size(file.metadata.num_rows, file.metadata.num_columns)
+            table = file.read()
+        table.validate(full=True)
+        columns = list(map(_of_arrow, table.columns))
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise ValueError(f"it is a damaged Parquet file ({error}).") from None
+    names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
+    order = sorted(range(len(names)), key=lambda place: bool(names[place]))  # pandas puts its index last
+    return Grid([columns[place] for place in order], {}, [names[place] for place in order])
+
+
+def _of_arrow(array: Any) -> Column:
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return _of_arrow(array.cast(kind.value_type))
+    if pa.types.is_integer(kind):
+        return Column(typed=array)
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
+        return Column(typed=array.cast(pa.float64()))
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_temporal(kind):
+        return Column(array.cast(pa.string()))
+    return Column(pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string()))
+
+
+def open_npy(path: Path) -> np.ndarray:
+    """A matrix of real numbers, mapped rather than read."""
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception as error:  # the header is parsed as Python text, which fails in many ways
+        raise ValueError(f"it is a damaged .npy file, or holds Python objects ({error}).") from None
+    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
+        raise ValueError(f"it must hold rows of real numbers, not {array.dtype} of shape {array.shape}.")
+    return array.reshape(len(array), -1)
+
+
+def read_npy(path: Path) -> Grid:
+    check_size(*(array := open_npy(path)).shape)
+    columns = [Column(typed=pa.array(np.array(column, float))) for column in array.T]
+    return Grid(columns, {}, [])

@@ -1,0 +1,1 @@
+"""Models of tables with named columns, as the commands fit and save them."""

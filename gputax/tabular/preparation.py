@@ -1,0 +1,70 @@
+"""What is done to a table before a method sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gputax.backend.moments import Form
+from gputax.backend.preparation import inverse_or_zero
+from gputax.backend.selection import PLAIN
+from gputax.backend.table import Table
+from gputax.io.tables import DataTable
+
+# Scaling moves each column's zero and sign, which the first four read; gower scales by itself.
+_AS_GIVEN = ("jaccard", "dice", "canberra", "braycurtis", "gower")
+
+
+def check_finite(table: DataTable) -> None:
+    if (infinite := np.isinf(table.values)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise ValueError(f"The cell in {table.cell(row, column)} is infinite.")
+
+
+def medians_of(values: np.ndarray, columns: list[str]) -> np.ndarray:
+    medians = np.empty(len(columns))
+    for place, column in enumerate(values.T):
+        if not len(known := column[column == column]):
+            raise ValueError(f"Column {columns[place]!r} is empty.")
+        medians[place] = np.median(known, overwrite_input=True)
+    return medians
+
+
+def filled(values: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    return np.where(gaps, medians, values) if (gaps := np.isnan(values)).any() else values
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    columns: list[str]
+    categories: list[str]  # text columns that the method reads as well
+    medians: np.ndarray | None  # for empty cells; None if the method takes gaps
+    mean: np.ndarray | None  # None if the columns keep their units
+    scale: np.ndarray | None  # the standard deviations; a constant column has 0, and counts for nothing
+
+    @classmethod
+    def of(
+        cls, table: DataTable, standardize: bool, metric: str | None = None, text: bool = True
+    ) -> "Preparation":
+        check_finite(table)
+        if metric == "gower":
+            return cls(table.columns, list(table.text_columns) if text else [], None, None, None)
+        medians = medians_of(table.values, table.columns)
+        if not standardize or metric in _AS_GIVEN:
+            return cls(table.columns, [], medians, None, None)
+        rows = Table.of(filled(table.values, medians), PLAIN).squarable()
+        moments, n = PLAIN.scatter(rows, Form.DIAGONAL), len(rows)
+        scale = np.sqrt(moments.covariances(Form.DIAGONAL)[0] * n / max(n - 1, 1))
+        return cls(table.columns, [], medians, rows.pivot + moments.means()[0], scale)
+
+    def __call__(self, values: np.ndarray, text: dict[str, Any]) -> Any:
+        """The data for the method, from the numbers in the order of `columns` and the text by name."""
+        values = values if self.medians is None else filled(values, self.medians)
+        if self.mean is not None and self.scale is not None:
+            values = np.subtract(values, self.mean, order="C")
+            values *= inverse_or_zero(self.scale)
+        if not self.categories:
+            return values
+        import pandas as pd
+
+        return pd.DataFrame(dict(enumerate([*values.T, *(list(text[name]) for name in self.categories)])))

@@ -1,0 +1,62 @@
+"""Model files that every release must open. They are never rewritten.
+
+`python -m tests.models` adds those that the current format version lacks, with their answers on ROWS.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gputax
+
+FOLDER = Path(__file__).parent
+_STEPS = np.arange(60)
+ROWS = pd.DataFrame(
+    {
+        name: np.sin(_STEPS * (1.3 + j)) + 2 * (_STEPS % 3) * (j + 1) + (_STEPS % 3 == 1) * j**2
+        for j, name in enumerate("abcł")
+    }
+)
+MIXED = ROWS.assign(kind=np.take(["p", "q"], _STEPS % 2))
+IMAGE = (ROWS.to_numpy()[:, :3] * 12 + 20).astype(np.uint8).reshape(6, 10, 3)
+
+
+def estimators():
+    """Each kind of fitted state, with the data that it takes."""
+    seeded = {"random_state": 0}
+    return {
+        "kmeans": (gputax.KMeans(3, init=ROWS[:3].to_numpy()), ROWS),
+        "kmeans-within": (gputax.KMeans(3, metric="within", random_state=np.random.default_rng(0)), ROWS),
+        "fcm": (gputax.FuzzyCMeans(np.int64(3), random_state=np.random.RandomState(0)), ROWS.astype("f4")),
+        "gmm": (gputax.GaussianMixture(3, **seeded), ROWS),
+        "gmm-diag": (gputax.GaussianMixture(3, covariance_type="diag", **seeded), ROWS),
+        "kmedoids": (gputax.KMedoids(3, metric="mahalanobis", **seeded), ROWS),
+        "kmedoids-gower": (gputax.KMedoids(3, metric="gower", **seeded), MIXED),
+        "som": (gputax.SelfOrganizingMap((2, 3), topology="hexagonal"), ROWS),
+        "agglomerative": (gputax.AgglomerativeClustering(3, linkage=(0.5, 0.5, 0, 0)), ROWS),
+        "divisive": (gputax.DivisiveClustering(3), ROWS),
+        "dendrite": (gputax.DendriteClustering(), ROWS),
+        "path": (gputax.ShortestPathClustering(3), ROWS),
+        "combined": (gputax.CombinedClustering(3, n_representatives=9, **seeded), ROWS),
+        "pca": (gputax.PCA(2, standardize=True, whiten=True).set_output(transform="pandas"), ROWS),
+        "factors": (gputax.FactorAnalysis(2, method="pca", rotation="promax"), ROWS),
+        "sammon": (gputax.SammonMapping(tol=1e-3), ROWS),
+        "pleiades": (gputax.CorrelationPleiades(0.93), ROWS),
+        "segmenter": (gputax.image.Segmenter(3, "gmm"), IMAGE),
+    }
+
+
+COMMANDS = {
+    "command-kmeans": "cluster -k 3",
+    "command-tree": "cluster -k 3 --method average --metric gower",
+    "command-pca": "project",
+}
+
+
+def answer(name, model):
+    data = MIXED if name in COMMANDS else estimators()[name][1]
+    methods = ("transform",) if name == "command-pca" else ("predict_proba", "predict", "transform")
+    if method := next((getattr(model, each) for each in methods if hasattr(model, each)), None):
+        return np.asarray(method(data))
+    return getattr(model, "linkage_matrix_", getattr(model, "embedding_", None))

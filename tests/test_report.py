@@ -1,0 +1,123 @@
+import html
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import f_oneway, zscore
+
+from gputax.report import study, workbook
+from tests.test_commands import WINE, clustered, in_empty_folder, run, written  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*load_merged_cells:DeprecationWarning")
+NAMES = ["<script>alert(1)</script>", "=1+1", r"$\bad{$", "<r>&</r>", "{{ 7*7 }}"]
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+def reported(path, *options):
+    assert run("report", path, "-o", "out", *options) == 0
+    sheets = pd.read_excel("out/tables.xlsx", None, index_col=0, engine="calamine")
+    return Path("out/report.html").read_text("utf-8"), sheets
+
+
+def saved(values, **frame):
+    pd.DataFrame(values, **frame).to_csv("in.csv")
+    return "in.csv"
+
+
+def hostile():
+    values = np.random.default_rng(0).normal(size=(20, 5)) + 9 * (np.arange(20) % 2)[:, None]
+    return saved(values, index=[*NAMES, *range(15)], columns=NAMES)
+
+
+def test_wine():
+    page, sheets = reported(WINE)
+    frame, labels = pd.read_csv(WINE, index_col=0), sheets["Members"].group
+    assert "The 178 rows fall into 3 groups" in page and "Sampled" not in page and "gputax report" in page
+    assert labels.tolist() == [int(label) for _, label in clustered(WINE, "-k", 3)[1:]]
+    assert_allclose(sheets["Means"].T, frame.groupby(labels).mean())
+    assert_allclose(
+        sheets["ANOVA"].F[frame.columns], f_oneway(*(part for _, part in frame.groupby(labels))).statistic
+    )
+    assert_allclose(sheets["Correlations"], frame.corr())
+    assert_allclose(
+        sheets["Distances"].loc[frame.index, frame.index],
+        squareform(pdist(zscore(frame, ddof=1))),
+        atol=1e-12,
+    )
+    assert_allclose(sheets["Reduced data matrix"].iloc[:, 1:], frame.loc[sheets["Summary"]["most typical"]])
+    assert not re.search(r"https?:|<script|<link|url\((?!#)", page)
+
+
+def test_noise_has_no_structure():
+    page, sheets = reported(saved(np.random.default_rng(0).random((150, 4)), columns=list("abcd")))
+    assert "no cluster structure" in page and set(sheets["Members"].group) == {0}
+
+
+def test_names_stay_text():
+    page, sheets = reported(hostile(), "-k", 2)
+    assert "<script" not in page and all(name in html.unescape(page) for name in NAMES)
+    assert list(sheets["Members"].index[:5]) == list(sheets["Correlations"].columns) == NAMES
+    with zipfile.ZipFile("out/tables.xlsx") as book:
+        assert not any(b"<f>" in book.read(name) for name in book.namelist())
+
+
+def test_samples_are_labelled_and_long_tables_continue(monkeypatch):
+    monkeypatch.setattr(study, "MATRIX_ROWS", 20)
+    monkeypatch.setattr(workbook, "_ROWS", 100)
+    page, sheets = reported(WINE, "-k", 10, "--method", "average")
+    assert "Sampled: 20 of the 178 rows" in page and "Sampled" in sheets["Contents"].note["Distances"]
+    members = pd.concat([sheets["Members"], sheets["Members 2"]])
+    assert len(members) == 178 and members.group[sheets["Distances"].index].nunique() == 10
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("x\n1\n2\n8\n9\n", ("-k", 2)),
+        (
+            "name,x,y,c,kind\na,1,,5,p\nb,2,3,5,p\nc,8,1,5,q\nd,8,1,5,q\ne,9,0,5,r\n",
+            ("-k", 2, "--method", "kmedoids", "--metric", "gower"),
+        ),
+        ("x,y\n" + "1,1\n5,5\n" * 4, ("-k", 2, "--method", "gmm")),
+    ],
+)
+def test_tiny_and_degenerate_tables(content, options):
+    assert set(reported(written(content), *options)[1]["Members"].group) == {0, 1}
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium")
+def test_in_a_browser(tmp_path):
+    """The page is framed by one that measures it."""
+    reported(hostile(), "-k", 2)
+    Path("frame.html").write_text(
+        """<iframe src="out/report.html" width="860" onload="
+        const page = this.contentDocument, all = name => [...page.querySelectorAll(name)];
+        const wide = all('.table, body').filter(e => e.scrollWidth > e.clientWidth + 1);
+        const named = all('svg text').some(e => e.textContent == '=1+1');
+        const drawn = all('svg').every(e => e.clientHeight > 100);
+        document.title = [all('script').length, wide.length, drawn, named]
+        "></iframe>"""
+    )
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    quiet += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    quiet += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        CHROMIUM,
+        "--headless",
+        *quiet,
+        "--allow-file-access-from-files",
+        "--dump-dom",
+        (tmp_path / "frame.html").as_uri(),
+    ]
+    assert (
+        "<title>0,0,true,true</title>"
+        in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    )
