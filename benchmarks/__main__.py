@@ -9,11 +9,15 @@ for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would hold BLA
 
 
 def main():
-    from benchmarks import core_cpu, core_gpu, files, harness, quality, statistics, trees
+    from benchmarks import core_cpu, core_gpu, files, harness, images, quality, statistics, trees
     from gputax.backend.selection import gpu_problem
 
     warnings.simplefilter("ignore")
-    jobs = [job for module in (core_cpu, core_gpu, trees, statistics, quality, files) for job in module.JOBS]
+    jobs = [
+        job
+        for module in (core_cpu, core_gpu, trees, statistics, quality, files, images)
+        for job in module.JOBS
+    ]
     jobs = [job for job in jobs if all(word in job.name for word in sys.argv[1:])]
     if problem := any(job.on_gpu for job in jobs) and gpu_problem():
         print(f"GPU jobs are skipped: {problem}.\n")

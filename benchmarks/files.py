@@ -28,7 +28,7 @@ def reading(name, named=False, **dialect):
         return path
 
     def theirs(path):
-        return pd.read_csv(path, index_col=0 if named else None, **dialect)
+        return pd.read_csv(path, index_col=0 if named else None, **dialect).to_numpy()
 
     peers = [Peer("pandas", theirs, 0.5, "pandas, told the dialect")]
     return Job(

@@ -150,10 +150,10 @@ def test_a_photograph(method):
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --metric cosine --newick t", "Euclidean"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --newick o.csv", "same name"),
         ("", "cluster gone.csv -k 1 -o o.csv", "gone.csv: No such file"),
-        ("", "segment photo.jpg in.csv -k 2 -o out", "not an image"),
+        ("", "segment in.csv -k 2 -o out", "not an image"),
         (PHOTO.read_bytes()[:9000], "segment in.csv -k 2 -o out", "truncated"),
         ("", "segment photo.jpg -k 2 -o in.csv", "Cannot write"),
-        ("", "segment photo.jpg photo.jpg -k 2 -o out", "overwrite each other"),
+        ("", "segment photo.jpg -k 2 -o out --memberships npy", "no memberships"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )

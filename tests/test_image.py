@@ -2,21 +2,29 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from scipy import ndimage
 from sklearn.exceptions import ConvergenceWarning
 
-from gputax.image import read_image, segment
+from gputax.image import Segmenter, pooling, segment
 from gputax.image.colour import to_lab, to_rgb
+from gputax.image.filters import smoothed
 
 TRUTH = np.arange(30 * 40).reshape(30, 40) % 40 // 14
 COLOURS = np.array([[20, 20, 90], [200, 40, 40], [230, 230, 120]])
 PHOTO = (COLOURS[TRUTH] + np.random.default_rng(0).integers(-15, 16, (30, 40, 3))).astype(np.uint8)
 
 
+def lab_of(levels, white=255):
+    to_lab(np, levels, white, out := np.empty((len(levels), 3), np.float32))
+    return out
+
+
 def test_lab():
-    rgb = np.array([[255, 0, 0], [0, 0, 255], [255, 255, 255], [119, 119, 119]])
+    rgb = np.array([[255, 0, 0], [0, 0, 255], [255, 255, 255], [119, 119, 119]], np.uint8)
     expected = [[53.24, 80.09, 67.20], [32.30, 79.19, -107.86], [100, 0, 0], [50.03, 0, 0]]
-    assert_allclose(to_lab(np, *rgb.T), expected, atol=0.02)
-    assert_array_equal(to_rgb(to_lab(np, *PHOTO.reshape(-1, 3).T)), PHOTO.reshape(-1, 3))
+    assert_allclose(lab_of(rgb), expected, atol=0.02)
+    assert_allclose(lab_of(rgb / 255, 1), expected, atol=0.02)
+    assert_allclose(255 * to_rgb(lab_of(PHOTO.reshape(-1, 3))), PHOTO.reshape(-1, 3), atol=0.01)
 
 
 @pytest.mark.parametrize("method", ["kmeans", "fcm", "gmm"])
@@ -31,13 +39,20 @@ def test_segments_run_from_dark_to_light(route, method):
 
 def test_centres_are_means_over_pixels_not_over_distinct_colours():
     grey = np.array([[0] * 9 + [40, 250]], np.uint8)
-    assert_allclose(segment(grey, 2).centers[0], to_lab(np, *[grey[0, :10]] * 3).mean(axis=0), atol=1e-5)
+    assert_allclose(segment(grey, 2).centers, [[4], [250]])
+    assert_allclose(segment(grey, 2, space="lab").centers[0], lab_of(grey.T[:10]).mean(axis=0), atol=1e-5)
 
 
 def test_masked_and_transparent_pixels_are_left_out(route):
     rgba = np.dstack([PHOTO, np.where(TRUTH == 0, 0, 255).astype(np.uint8)])
     assert_array_equal(segment(rgba, 2).labels, TRUTH - 1)
     assert_array_equal(segment(PHOTO, 2, mask=TRUTH > 0).labels, TRUTH - 1)
+    holed = np.where(TRUTH[..., None] > 0, PHOTO / 255, np.nan)
+    found = segment(holed, 2, "fcm", smoothing=0.4)
+    assert_array_equal(found.labels, TRUTH - 1)
+    assert_allclose(found.memberships.sum(axis=2), TRUTH > 0, atol=1e-5)
+    assert_array_equal(found.model.predict(rgba.astype(np.uint16) * 257), TRUTH - 1)
+    assert (found.model.predict(PHOTO, TRUTH < 0) == -1).all()
 
 
 def test_a_device_image(cupy):
@@ -51,23 +66,124 @@ def test_too_few_colours():
         assert_array_equal(segment(COLOURS[TRUTH].astype(np.uint8), 5).labels, TRUTH)
 
 
-def test_files_read_as_a_viewer_shows_them(tmp_path):
-    flat, exif = Image.fromarray(COLOURS[TRUTH].astype(np.uint8)), Image.Exif()
-    exif[0x0112] = 6  # turn a quarter clockwise
-    flat.quantize(3).save(tmp_path / "turned.png", exif=exif)
-    flat.convert("CMYK").save(tmp_path / "print.tif")
-    assert_array_equal(read_image(tmp_path / "turned.png"), np.rot90(flat, -1))
-    assert_array_equal(read_image(tmp_path / "print.tif"), flat)
+@pytest.mark.parametrize("photo", [PHOTO, PHOTO[..., 0] // 2 + PHOTO[..., 1] // 2], ids=["colour", "grey"])
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("u2", 65535), (">u2", 4095), ("f4", 1), ("f8", 255), ("i4", 255)]
+)
+def test_the_depth_changes_no_label(route, photo, dtype, white):
+    shallow = segment(photo, 3)
+    deep = segment(image := (photo * (white / 255)).astype(dtype), 3)
+    assert_array_equal(deep.labels, shallow.labels)
+    assert_allclose(deep.quantized() * (255 / white), shallow.quantized(), atol=0.6)
+    assert deep.quantized().dtype.name == image.dtype.name
+    assert_array_equal(shallow.model.predict(image), shallow.labels)
 
 
-def test_what_would_be_cut_short_is_refused(tmp_path):
-    Image.fromarray(TRUTH.astype(np.uint16) * 999).save(tmp_path / "deep.png")
-    Image.fromarray(PHOTO).save(tmp_path / "stack.tif", save_all=True, append_images=[Image.fromarray(PHOTO)])
-    with pytest.raises(ValueError, match="more than 8 bits"):
-        read_image(tmp_path / "deep.png")
-    with pytest.raises(ValueError, match="several frames"):
-        read_image(tmp_path / "stack.tif")
-    with pytest.raises(ValueError, match="uint8"):
-        segment(PHOTO / 255, 3)
-    with pytest.raises(ValueError, match="mode P"):
-        segment(Image.fromarray(PHOTO).quantize(9), 3)
+def test_steps_finer_than_8_bits_are_seen(route):
+    for image in ((TRUTH + 40_000).astype(np.uint16), (TRUTH - 1).astype(np.int16), 1 + TRUTH * 1e-12):
+        assert_array_equal(segment(image, 3).labels, TRUTH)
+
+
+def test_many_distinct_colours_give_the_labels_of_plain_k_means(route):
+    image = np.random.default_rng(0).integers(256, size=(260, 260, 3), dtype=np.uint8)
+    found, lab = segment(image, 2), lab_of(image.reshape(-1, 3))
+    assert_array_equal(
+        found.labels.ravel(), ((lab[:, None] - found.centers.astype(float)) ** 2).sum(axis=2).argmin(axis=1)
+    )
+
+
+def test_axes(route):
+    bands, volume = (
+        np.dstack([PHOTO, PHOTO]).astype(np.uint16),
+        np.stack([PHOTO[..., 1] // 2 + PHOTO[..., 0] // 2] * 6),
+    )
+    assert_array_equal(segment(bands, 3, channel_axis=-1).labels, TRUTH)
+    assert_array_equal(segment(bands, 3, mask=TRUTH >= 0).labels, TRUTH)
+    assert segment(bands[..., :4], 3).centers.shape == (3, 4)  # infrared, not alpha
+    assert_array_equal(segment(PHOTO.transpose(2, 0, 1), 3, channel_axis=0).labels, TRUTH)
+    assert_array_equal(segment(volume, 3).labels, [TRUTH] * 6)
+    assert_array_equal(segment(np.stack([PHOTO] * 2), 3).labels, [TRUTH] * 2)
+    assert_array_equal(segment(Image.fromarray(PHOTO).quantize(64), 3).labels, TRUTH)
+    for image in (bands, PHOTO.transpose(2, 0, 1)):
+        with pytest.raises(ValueError, match=r"ambiguous.*channel_axis"):
+            segment(image, 3)
+    with pytest.raises(ValueError, match="6 bands"):
+        segment(PHOTO, 3).model.set_params(channel_axis=-1).predict(bands)
+
+
+def test_pytorch_puts_its_bands_first():
+    torch = pytest.importorskip("torch")
+    assert_array_equal(segment(torch.from_numpy(PHOTO).permute(2, 0, 1) / 255, 3).labels, TRUTH)
+
+
+def test_spatial_fuzzy_c_means_sees_through_noise(route):
+    rows, columns = np.indices((256, 256) if route != "cupy" else (128, 128))
+    truth = np.where(
+        np.hypot(rows - len(rows) / 2, columns - len(rows) / 2) < len(rows) / 4, 2, 2 * columns // len(rows)
+    )
+    image = np.take([0.2, 0.5, 0.8], truth) + np.random.default_rng(0).normal(0, 0.15, truth.shape)
+    found = segment(image, 3, "sfcm")
+    assert (found.labels == truth).mean() >= 0.98
+    squares = (image[..., None] - found.centers[:, 0]) ** 2
+    energies = squares + 6 * ndimage.uniform_filter(squares, (5, 5, 1))
+    assert_array_equal(found.labels[2:-2, 2:-2], energies.argmin(axis=2)[2:-2, 2:-2])
+
+
+@pytest.mark.parametrize("shape", [(9, 700, 3), (5, 6, 7, 1)])
+def test_smoothing_is_a_gaussian_over_the_kept_pixels(backend, shape):
+    rng = np.random.default_rng(0)
+    values, kept = rng.random(shape), rng.random(shape[:-1]) > 0.3
+    blurred = [
+        ndimage.gaussian_filter(each * kept[..., None], 1.5, mode="constant", axes=range(kept.ndim))
+        for each in (values, 1.0)
+    ]
+    found = smoothed(backend, backend.xp.asarray(values), backend.xp.asarray(kept), 1.5, False)
+    assert_allclose(backend.to_host(found)[kept], (blurred[0] / blurred[1])[kept])
+
+
+def test_position_parts_equal_pixels(route):
+    labels = segment(np.zeros((4, 40), np.uint8), 2, position=1).labels
+    assert (labels[:, :19] == labels[0, 0]).all() and (labels[:, 21:] != labels[0, 0]).all()
+
+
+def test_islands_join_what_surrounds_them(route):
+    image, kept = (TRUTH * 100).astype(np.uint8), np.ones(TRUTH.shape, bool)
+    image[3:6, 3:6], image[0, 39], image[20:24, 18:21], kept[27:, :3], kept[29, 0] = 200, 0, 0, False, True
+    expected = np.where(kept, TRUTH, -1)
+    expected[20:24, 18:21] = 0
+    assert_array_equal(segment(image, 3, mask=kept, min_size=10).labels, expected)
+
+
+def test_what_is_made_of_the_labels():
+    found = segment(COLOURS[TRUTH].astype(np.uint8), 3)
+    assert_array_equal(found.quantized(), COLOURS[TRUTH])
+    assert (
+        np.flatnonzero(found.boundaries().all(axis=0)).tolist() == [13, 27] and found.boundaries().sum() == 60
+    )
+    table = found.table()
+    assert [table[name].tolist() for name in ("pixels", "red", "column")] == [
+        [420, 420, 360],
+        [20, 200, 230],
+        [6.5, 20.5, 33.5],
+    ]
+
+
+def test_many_images_give_the_model_of_their_union(route):
+    parts, whole = [PHOTO[:, :10], PHOTO[:, 10:25], PHOTO[:, 25:]], segment(PHOTO, 3)
+    assert_array_equal(Segmenter(3).fit(iter(parts)).centers_, whole.centers)
+    mixed = Segmenter(3).fit(
+        [parts[0] / 255, parts[1].astype(np.uint16) * 257, parts[2], PHOTO[..., 0]],
+        mask=[None, None, None, TRUTH < 0],
+    )
+    assert_allclose(mixed.centers_, whole.centers, atol=1e-3)
+
+
+def test_a_pool_stays_small_and_fair(monkeypatch):
+    monkeypatch.setattr(pooling, "SAMPLED", 2000)
+    images = (np.full((20, 20), level) for level in np.linspace(0, 1, 200))
+    pool = pooling.Pool(np.random.default_rng(0))
+    for image in images:
+        pool.add(Segmenter()._pixels(image, None, True).rows)
+    (rows,) = pool.rows()
+    assert len(rows.levels) < 2100 and rows.levels.mean() == pytest.approx(0.5, abs=0.02)
+    assert rows.counts.sum() == pytest.approx(80_000, rel=0.05)

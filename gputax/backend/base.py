@@ -123,6 +123,10 @@ class Backend(ABC):
     def group_reduce(self, block: Array, starts: Array, how: str) -> Array:
         """The "add", "minimum" or "maximum" of each row over runs of columns, none empty, from each start."""
 
+    @abstractmethod
+    def regions(self, mask: Array) -> Array:
+        """Numbers, from 1, the regions of true elements that touch by a side; the rest are 0."""
+
     def active(self) -> AbstractContextManager[Any]:
         """The context in which the passes must run."""
         return nullcontext()

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from gputax.checks import NoGpuError
 from gputax.cli.arguments import parser
+from gputax.cli.messages import MISTAKES, complain, say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,11 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning
             import_module(f"gputax.cli.{arguments.module}").run(arguments)
-    except (ValueError, OSError, MemoryError, NoGpuError) as error:
-        named = isinstance(error, OSError) and error.filename
-        _say(
-            "error", f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and named else error
-        )
+    except MISTAKES as error:
+        complain(error)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -33,8 +30,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    _say("warning", message)
-
-
-def _say(kind: str, message: object) -> None:
-    print(f"gputax: {kind}: {' '.join(str(message).split()) or 'out of memory.'}", file=sys.stderr)
+    say("warning", message)

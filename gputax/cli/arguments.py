@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import gputax
 from gputax.checks import BACKENDS
-from gputax.methods import LINKAGES, METHODS, PARTITIONS
+from gputax.methods import LINKAGES, METHODS, SEGMENTATIONS
 
 Command = argparse.ArgumentParser
 
@@ -119,7 +119,11 @@ def _add_cluster(commands: Any) -> None:
 def _add_predict(commands: Any) -> None:
     command = _command(commands, "predict", "apply a saved model", "a CSV file; for images, a folder")
     command.add_argument("model", type=Path, help="from --save-model or gputax.save")
-    command.add_argument("files", type=Path, nargs="+", metavar="file", help="tables or images")
+    command.add_argument(
+        "files", type=Path, nargs="+", metavar="file", help="tables, images or folders of images"
+    )
+    command.add_argument("-v", "--verbose", action="store_true", help="show a progress bar")
+    _add_images(command)
     _add_reading(command)
 
 
@@ -139,14 +143,42 @@ def _add_clustering(command: Command) -> Any:
 
 
 def _add_segment(commands: Any) -> None:
-    command = _command(
-        commands, "segment", "segment photographs by colour", "a folder for labels and previews"
-    )
+    command = _command(commands, "segment", "segment images and volumes", "a folder for labels and previews")
     command.add_argument(
-        "images", type=Path, nargs="+", metavar="image", help="8-bit; each is fitted by itself"
+        "images", type=Path, nargs="+", metavar="image", help="or a folder; one model fits them all"
     )
     command.add_argument("-k", type=_whole_number(1), required=True, help="the number of segments")
-    _add_fitting(command, PARTITIONS)
+    _add_fitting(command, SEGMENTATIONS)
+    command.add_argument("--each", action="store_true", help="fit each image by itself")
+    _choice(command, "--space", ("auto", "lab", "raw"))
+    command.add_argument(
+        "--position", type=float, default=0.0, metavar="W", help="the weight of a pixel's place"
+    )
+    command.add_argument("--smoothing", type=float, default=0.0, metavar="SIGMA", help="of a blur, in pixels")
+    command.add_argument(
+        "--min-size", type=_whole_number(0), default=0, metavar="N", help="merge smaller islands"
+    )
+    _add_images(command)
+
+
+def _axis(text: str) -> int | str | None:
+    return None if text.lower() == "none" else text if text == "auto" else int(text)
+
+
+def _add_images(command: Command) -> None:
+    group = command.add_argument_group("images")
+    group.add_argument("--mask", type=Path, metavar="IMAGE", help="pixels that are black in it are left out")
+    group.add_argument(
+        "--channel-axis",
+        type=_axis,
+        default="auto",
+        metavar="AXIS",
+        help="0, -1 or none, if the file does not say",
+    )
+    group.add_argument("--boundaries", action="store_true", help="also write the image with outlines")
+    group.add_argument("--quantized", action="store_true", help="also write the centres at the image's depth")
+    _choice(group, "--memberships", ("tif", "npy"), "also write them, in this format")
+    group.add_argument("--table", action="store_true", help="also write segments.csv")
 
 
 def _add_matrices(commands: Any) -> None:

@@ -1,5 +1,6 @@
 """sRGB and CIE Lab (D65). Distances in Lab follow the differences that people see."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,32 @@ _XYZ = np.array(
 _XYZ /= _XYZ.sum(axis=1, keepdims=True)  # relative to white
 _LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], float)
 _KNEE = 6 / 29
-_LEVELS = np.arange(256) / 255
-_LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 
 
-def to_lab(xp: Any, red: Array, green: Array, blue: Array) -> Array:
-    """Float32 rows of L, a and b, from 8-bit levels."""
-    light = xp.asarray(_LINEAR, np.float32)
-    r, g, b = light[red], light[green], light[blue]
-    # Taken about green, so that a grey has exactly no hue.
-    xyz = (g + float(row[0]) * (r - g) + float(row[2]) * (b - g) for row in _XYZ)
+def _light(xp: Any, levels: Array) -> Array:
+    return xp.where(levels > 0.04045, ((abs(levels) + 0.055) / 1.055) ** 2.4, levels / 12.92)
+
+
+@lru_cache(8)
+def _light_of_whole(white: float, count: int) -> np.ndarray:
+    return _light(np, np.arange(count) / white).astype(np.float32)
+
+
+def to_lab(xp: Any, levels: Array, white: float, out: Array) -> None:
+    """Writes L, a and b for rows of red, green and blue, or of grey."""
+    if levels.dtype.kind == "u" and levels.itemsize <= 2:
+        light = xp.asarray(_light_of_whole(white, 256**levels.itemsize)).take(levels.T)
+    else:
+        light = _light(xp, levels.T.astype(np.float32, order="C") / white)
+    r, g, b = (light[band % len(light)] for band in range(3))
+    r, b = r - g, b - g  # taken about green, so that a grey has exactly no hue
+    xyz = (g + float(row[0]) * r + float(row[2]) * b for row in _XYZ)
     x, y, z = (xp.where(t > _KNEE**3, xp.cbrt(t), t / (3 * _KNEE**2) + 4 / 29) for t in xyz)
-    return xp.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=1)
+    out[:, 0], out[:, 1], out[:, 2] = 116 * y - 16, 500 * (x - y), 200 * (y - z)
 
 
 def to_rgb(lab: np.ndarray) -> np.ndarray:
-    """8-bit rows of red, green and blue."""
+    """Rows of red, green and blue, from 0 to 1."""
     f = np.linalg.solve(_LAB, (lab + np.array([16, 0, 0])).T)
-    light = np.linalg.solve(_XYZ, np.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29)))
-    return np.interp(light.T, _LINEAR, np.arange(256)).round().astype(np.uint8)
+    light = np.linalg.solve(_XYZ, np.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29))).T.clip(0, 1)
+    return np.where(light > 0.04045 / 12.92, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)

@@ -7,15 +7,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
-@contextmanager
-def staged(targets: list[Path], inputs: Iterable[Path]) -> Iterator[list[Path]]:
-    """Yield a temporary file for each target. They take the targets' places if the block succeeds."""
-    sources = {_identity(path): path for path in inputs}
-    for target in targets:
+class Inputs:
+    """Files that no output may replace, under any of their names."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self.paths = {_identity(path): path for path in paths if path.exists()}
+
+    def check(self, target: Path) -> None:
         if target.exists() and not target.is_file():
             raise ValueError(f"The output {target} exists and is not a regular file.")
-        if target.exists() and _identity(target) in sources:
-            raise ValueError(f"The output {target} would overwrite the input {sources[_identity(target)]}.")
+        if target.exists() and (source := self.paths.get(_identity(target))):
+            raise ValueError(f"The output {target} would overwrite the input {source}.")
+
+
+@contextmanager
+def staged(targets: list[Path], inputs: Inputs | Iterable[Path]) -> Iterator[list[Path]]:
+    """Yield a temporary file for each target. They take the targets' places if the block succeeds."""
+    inputs = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
+    for target in targets:
+        inputs.check(target)
     targets = [target.resolve() for target in targets]
     if len(set(targets)) < len(targets):
         raise ValueError("Two outputs have the same name.")
@@ -24,7 +34,7 @@ def staged(targets: list[Path], inputs: Iterable[Path]) -> Iterator[list[Path]]:
         for target, draft in zip(targets, drafts, strict=True):
             try:
                 for folder in reversed([folder for folder in target.parents if not folder.exists()]):
-                    folder.mkdir()
+                    folder.mkdir(exist_ok=True)
                     undo.callback(_remove_if_empty, folder)
                 draft.touch()
             except OSError as error:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 _FORMULA = re.compile(r"\s*[-+=@]")
-_SIGNED_NUMBER = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")
+_SIGNED_NUMBER = re.compile(r"[-+][\d., ]*([eE][-+]?\d+)?")
 
 
 class _Guard:

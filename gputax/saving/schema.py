@@ -31,6 +31,7 @@ _CLASSES: dict[str, tuple[str, dict[str, str]]] = {
     "SelfOrganizingMap": ("partition.som", {"weights_": "kd", "positions_": "kj"}),
     "ShortestPathClustering": ("hierarchy.estimators", _TREE),
     "Coding": ("backend.gower", {}),
+    "Features": ("image.features", {}),
     "Frame": ("partition.whitening", {"mean": "f", "matrix": "ff"}),
     "Gaussians": ("partition.gaussians", {"weights": "k", "means": "kf", "covariances": "kf kff"}),
     "Members": ("tabular.model", {"rows": "nf"}),

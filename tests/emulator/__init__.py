@@ -7,18 +7,20 @@ import sys
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import scipy.ndimage
 
 from tests.emulator import arrays, kernels
 
 MEMORY = 8 << 30
 # List only functions that CuPy has too.
 FUNCTIONS = """arange argsort bincount cbrt concatenate copyto cumsum einsum equal flatnonzero isfinite ldexp
-matmul maximum may_share_memory minimum packbits sign sort sqrt stack take_along_axis where
+matmul maximum may_share_memory minimum packbits sign sort sqrt stack take_along_axis unique where
 """.split()  # noqa: SIM905
 
 
 def install():
     cupy = sys.modules["cupy"] = ModuleType("cupy")
+    sys.modules["cupyx.scipy.ndimage"] = SimpleNamespace(label=arrays.on_device(scipy.ndimage.label))
     card = {"name": b"emulator", "major": 8, "minor": 6, "totalGlobalMem": MEMORY}
     runtime = SimpleNamespace(
         getDeviceCount=lambda: 1,

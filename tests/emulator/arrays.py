@@ -20,6 +20,7 @@ _METHODS = {
     "reshape",
     "sum",
     "take",
+    "transpose",
     "view",
 }
 _PLAIN = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"}

@@ -44,6 +44,10 @@ def estimators():
         "sammon": (gputax.SammonMapping(tol=1e-3), ROWS),
         "pleiades": (gputax.CorrelationPleiades(0.93), ROWS),
         "segmenter": (gputax.image.Segmenter(3, "gmm"), IMAGE),
+        "segmenter-deep": (
+            gputax.image.Segmenter(3, "sfcm", position=0.2),
+            IMAGE[..., 0].astype(np.uint16) * 16,
+        ),
     }
 
 

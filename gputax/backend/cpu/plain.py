@@ -54,7 +54,8 @@ class PlainBackend(Backend):
             return array
         out = self.empty(array.shape, dtype, f"A {np.dtype(dtype)} copy of the data")
         pool.run(
-            lambda rows: np.copyto(out[rows], array[rows]), slices(len(out), self.scratch // out[0].size)
+            lambda rows: np.copyto(out[rows], array[rows]),
+            slices(len(out), self.scratch // max(out[:1].size, 1)),
         )
         return out
 
@@ -152,3 +153,8 @@ class PlainBackend(Backend):
 
     def group_reduce(self, block: Array, starts: Array, how: str) -> Array:
         return getattr(np, how).reduceat(block, starts, axis=1)
+
+    def regions(self, mask: Array) -> Array:
+        from scipy.ndimage import label
+
+        return label(mask)[0]

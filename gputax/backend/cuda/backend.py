@@ -1,6 +1,7 @@
 """The CuPy backend: chooses a route for each pass from the shape of the job."""
 
 from contextlib import AbstractContextManager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -125,3 +126,6 @@ class CudaBackend(Backend):
             program, "reduce_groups", 32 * out.size, block, *block.shape, starts, len(starts), out
         )
         return out
+
+    def regions(self, mask: Array) -> Array:
+        return import_module("cupyx.scipy.ndimage").label(mask)[0]
