@@ -9,13 +9,13 @@ for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would hold BLA
 
 
 def main():
-    from benchmarks import core_cpu, core_gpu, files, harness, images, quality, statistics, trees
+    from benchmarks import core_cpu, core_gpu, files, harness, images, quality, scale, statistics, trees
     from gputax.backend.selection import gpu_problem
 
     warnings.simplefilter("ignore")
     jobs = [
         job
-        for module in (core_cpu, core_gpu, trees, statistics, quality, files, images)
+        for module in (core_cpu, core_gpu, trees, statistics, quality, files, images, scale)
         for job in module.JOBS
     ]
     jobs = [job for job in jobs if all(word in job.name for word in sys.argv[1:])]
@@ -26,4 +26,5 @@ def main():
     return not all(agreed)
 
 
-sys.exit(main())
+if __name__ == "__main__":  # Dask's workers import this module
+    sys.exit(main())

@@ -98,7 +98,10 @@ def _compared(job, peer, data, seconds, ours):
         theirs, answer = timed(job, peer.run, data)
     except Exception as error:  # a peer's failure must not cost the other rows
         return f"failed: {' '.join(repr(error).split())[:80]} | | |", True
-    cells = f"{theirs * 1e3:,.2f} | {theirs / seconds:.1f}x | {f'{peer.goal:g}x' if peer.goal else ''} | "
+    cells = (
+        f"{theirs * 1e3:,.2f} | {theirs / seconds:.{1 + (theirs < seconds)}f}x | "
+        f"{f'{peer.goal:.3g}x' if peer.goal else ''} | "
+    )
     if answer is None:  # a baseline
         return cells, True
     gap = abs(answer - ours).max() / abs(ours).max()

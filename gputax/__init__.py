@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gputax import plot as plot
     from gputax import similarity as similarity
     from gputax import validity as validity
+    from gputax.backend.memory import memory_budget as memory_budget
     from gputax.hierarchy.combined import CombinedClustering as CombinedClustering
     from gputax.hierarchy.dendrite import DendriteClustering as DendriteClustering
     from gputax.hierarchy.estimators import AgglomerativeClustering as AgglomerativeClustering
@@ -51,6 +52,7 @@ _HOMES = {
     "SelfOrganizingMap": "partition.som",
     "ShortestPathClustering": "hierarchy.estimators",
     "load": "saving",
+    "memory_budget": "backend.memory",
     "read_table": "io.tables",
     "save": "saving",
     "substitutes": "similarity.substitutes",

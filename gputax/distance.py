@@ -17,16 +17,19 @@ from typing import Any
 import numpy as np
 
 from gputax.backend import memory
+from gputax.backend.base import condensed_start, slices
 from gputax.backend.gower import coded
-from gputax.backend.inputs import as_array, as_host, on_device, working_dtype
+from gputax.backend.inputs import checked_out, on_device, working_dtype
 from gputax.backend.moments import Array
 from gputax.backend.pairs import Pairs
-from gputax.backend.selection import Job, choose, cuda
+from gputax.backend.selection import Job, choose, frees_gpu
+from gputax.backend.table import delivered
 from gputax.checks import check_count, check_number
 
 __all__ = ["cdist", "nearest", "pdist"]
 
 
+@frees_gpu
 def cdist(
     X: Any, Y: Any, metric: str = "euclidean", *, out: Any = None, backend: str = "auto", **options: Any
 ) -> Array:
@@ -36,8 +39,8 @@ def cdist(
     ----------
     X, Y : arrays of shape (n, d) and (m, d)
     metric : str
-    out : C-contiguous float32 or float64 array of shape (n, m), optional
-        Where the result goes; a memmap will do.
+    out : float32 or float64 array of shape (n, m), optional
+        Where the result goes; a memmap, or a Zarr or HDF5 array, will do.
     backend : {"auto", "numpy", "cupy"}
     **options
         The metric's `p`, `w`, `V` or `VI`.
@@ -57,6 +60,7 @@ def between_coded(
     return _matrix(X, Y, (len(X), len(Y)), metric, out, backend, options)
 
 
+@frees_gpu
 def pdist(
     X: Any, metric: str = "euclidean", *, out: Any = None, backend: str = "auto", **options: Any
 ) -> Array:
@@ -68,6 +72,7 @@ def pdist(
     return _matrix(X, None, (math.comb(len(X), 2),), metric, out, backend, options)
 
 
+@frees_gpu
 def nearest(
     X: Any,
     Y: Any = None,
@@ -149,36 +154,37 @@ def _matrix(
 ) -> Array:
     inputs, size = [X] if Y is None else [X, Y], math.prod(shape)
     what = f"The distance matrix of {len(X):,} x {len(inputs[-1]):,} rows"
-    target = None if out is None else _checked_out(out, shape, inputs)
+    target = None if out is None else checked_out(out, shape, "f", inputs)
     if out is None and not any(map(on_device, inputs)):
         memory.require(size * max(working_dtype(array).itemsize for array in inputs), what)
     job = Job.of_distances(len(X), len(X) // 2 if Y is None else len(Y), X.shape[1], size)
     with _opened(X, Y, metric, options, backend, job) as pairs:
         chosen, dtype = pairs.source.backend, pairs.X.dtype
-        direct = isinstance(target, chosen.xp.ndarray) and target.dtype == dtype
+        if target is None and chosen.xp is not np and pairs.source.device is None:
+            out = target = np.empty(shape, pairs.source.result_dtype)  # the card need not hold it all
+        direct = isinstance(target, chosen.xp.ndarray) and target.dtype == dtype and target.flags.c_contiguous
+        if target is not None and not direct:
+            _fill_in_blocks(pairs, target)
+            return out
         result = target if direct else chosen.empty(shape, dtype, what)
         if size:
             chosen.pairwise(pairs.X, pairs.Y, pairs.measure, result)
         pairs.unscale(result)
-        if target is None:
-            return pairs.source.deliver(result)
-        if not direct:
-            target[...] = cuda().place(result, target.device) if on_device(target) else as_host(result)
-        return out
+        return out if direct else pairs.source.deliver(result)
 
 
-def _checked_out(out: Any, shape: tuple[int, ...], inputs: list[Array]) -> Array:
-    if not (isinstance(out, np.ndarray) or on_device(out)):
-        raise TypeError(f"out must be a NumPy or a device array, not {type(out).__name__}.")
-    target = as_array(out, "out")
-    if target.shape != shape or target.dtype not in (np.float32, np.float64) or not target.flags.c_contiguous:
-        raise ValueError(
-            f"out must be a C-contiguous float32 or float64 array of shape {shape}; "
-            f"got {target.dtype} of shape {target.shape}."
+def _fill_in_blocks(pairs: Pairs, target: Any) -> None:
+    backend, X, n = pairs.source.backend, pairs.X, len(pairs.X)
+    for rows in slices(
+        n - (pairs.Y is None), max(4 * backend.scratch // len(X if pairs.Y is None else pairs.Y), 4)
+    ):
+        block, place = (
+            backend.distances(X[rows], X[rows.start :] if pairs.Y is None else pairs.Y, pairs.measure),
+            rows,
         )
-    if isinstance(target, np.ndarray) and not target.flags.writeable:
-        raise ValueError("out is read-only.")
-    xp = cuda().xp if on_device(target) else np
-    if any(isinstance(array, xp.ndarray) and xp.may_share_memory(array, target) for array in inputs):
-        raise ValueError("out overlaps the input.")
-    return target
+        pairs.unscale(block)
+        if pairs.Y is None:
+            block = block[backend.xp.arange(block.shape[1]) > backend.xp.arange(len(block))[:, None]]
+            place = slice(start := condensed_start(rows.start, n) + rows.start + 1, start + len(block))
+        with np.errstate(over="ignore"):
+            target[place] = delivered(block, target.device if on_device(target) else None)

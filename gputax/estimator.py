@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gputax.backend.inputs import as_host, as_matrix, on_device
+from gputax.backend.inputs import as_host, as_matrix, as_source, on_device
 from gputax.backend.moments import Array
+from gputax.backend.rows import Rows
+from gputax.backend.selection import Job, frees_gpu
+from gputax.backend.sources.opening import open_rows, per_row
 from gputax.backend.spaces import Space, open_space
+from gputax.backend.table import Table
 from gputax.progress import Tick, progress
 
 
@@ -21,8 +26,8 @@ class Estimator(BaseEstimator):
     backend: str
     verbose: bool | int
 
-    def _read_to_fit(self, X: Any) -> Array:
-        array = as_matrix(X)
+    def _read_to_fit(self, X: Any, read: Callable[[Any], Array] = as_matrix) -> Array:
+        array = read(X)
         validate_data(self, X if hasattr(X, "columns") else array, skip_check_array=True)
         return array
 
@@ -56,6 +61,49 @@ class Estimator(BaseEstimator):
 
     def _warn_unconverged(self, max_iter: int) -> None:
         self._warn(f"stopped at max_iter={max_iter} before it converged. Raise max_iter or tol.")
+
+
+class StreamingEstimator(Estimator):
+    """An estimator that needs only sums over rows, so they may be streamed or lie on Dask's workers."""
+
+    def _job(self, n: int, d: int) -> Job:
+        raise NotImplementedError
+
+    def _read_source(self, X: Any, to_fit: bool = False) -> Any:
+        return self._read_to_fit(X, as_source) if to_fit else self._read_to_apply(X, as_source)
+
+    def _opened(
+        self, array: Any, sample_weight: Any = None, labels: bool = False
+    ) -> AbstractContextManager[Rows]:
+        return open_rows(array, self.backend, self._job(*array.shape), sample_weight, labels)
+
+    def _bound(self, method: Callable[[Any, Table], Any]) -> Callable[[Table], Any]:
+        """A method of the model as it is now, without its labels, to be run later or elsewhere."""
+        twin: Any = object.__new__(type(self))
+        vars(twin).update({name: value for name, value in vars(self).items() if name != "labels_"})
+        return partial(method, twin)
+
+    @frees_gpu
+    def _per_row(
+        self,
+        X: Any,
+        method: Callable[[Any, Table], Array],
+        width: Callable[[], int] | None,
+        out: Any,
+        dtype: Any = None,
+    ) -> Array:
+        array = self._read_source(X)
+        return per_row(
+            array, self.backend, self._job(*array.shape), self._bound(method), width and width(), dtype, out
+        )
+
+    @frees_gpu
+    def _summed(
+        self, X: Any, method: Callable[[Any, Table], float], sample_weight: Any = None
+    ) -> tuple[float, float]:
+        """The sum over the blocks and the rows' mass, both in the caller's weights."""
+        with self._opened(self._read_source(X), sample_weight) as rows:
+            return rows.total(self._bound(method)) * rows.weight_unit, rows.mass * rows.weight_unit
 
 
 class SpaceEstimator(Estimator):

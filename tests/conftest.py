@@ -37,9 +37,15 @@ if EMULATED:
 
 def pytest_addoption(parser):
     parser.addoption("--wide-vectors", action="store_true", help="shape the CPU kernels as for AVX-512")
+    parser.addoption("--big", action="store_true", help="run only the tests of sizes past 2^31")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if bool(item.get_closest_marker("big")) == config.getoption("--big")]
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "big: sizes past 2^31")
     if config.getoption("--wide-vectors"):
         from gputax.backend.cpu import compiler
 

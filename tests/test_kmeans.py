@@ -110,7 +110,7 @@ def test_a_subsample_keeps_weighted_means_and_skips_weightless_rows(backend):
     X = np.arange(50_000.0)[:, None]
     weights = X[:, 0] * (np.arange(50_000) % 2)
     table = Table.of(X, backend).weighted(weights)
-    pool = sampling.subsample(table, 2000, np.random.default_rng(0), table.values[:, 0] ** 3)
+    pool = sampling.subsample(table, 2000, np.random.default_rng(0), lambda block: block.values[:, 0] ** 3)
     values, shares = backend.to_host(pool.values)[:, 0], backend.to_host(pool.weights)
     assert 1900 < len(pool) < 2100 and (values % 2).all()
     assert_allclose(np.average(values, weights=shares), np.average(X[:, 0], weights=weights), rtol=0.01)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gputax.backend import memory
+from gputax.backend.feeds import Feed
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Assignment, Clusters, Form, Moments, Progress
 from gputax.backend.rules import Rule
@@ -134,6 +135,14 @@ class Backend(ABC):
     def require(self, size: float, what: str) -> None:
         """Raise MemoryError unless `size` more bytes fit."""
         memory.require(size, what)
+
+    def budget(self) -> float:
+        """Bytes that a job may hold here."""
+        return memory.budget()
+
+    def feed(self, shape: tuple[int, int], dtype: np.dtype) -> Feed:
+        """For blocks of at most this shape."""
+        return Feed(self.take, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: Any, what: str) -> Array:
         self.require(math.prod(shape) * np.dtype(dtype).itemsize, what)

@@ -1,10 +1,12 @@
 """Turns what users pass into a NumPy or CuPy array of real numbers, without copying where it can."""
 
+import math
 import sys
 from typing import Any
 
 import numpy as np
 
+from gputax.backend import memory
 from gputax.backend.moments import Array
 from gputax.checks import check_choice
 
@@ -15,6 +17,15 @@ def on_device(data: Any) -> bool:
     if hasattr(data, "__dlpack_device__") and not isinstance(data, np.ndarray):
         return data.__dlpack_device__()[0] in _DLPACK_CUDA
     return False
+
+
+def is_dask(data: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(data, sys.modules["dask.array"].Array)
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether it is read slice by slice, as the arrays of Zarr, HDF5 and Dask are."""
+    return hasattr(type(data), "chunks") and hasattr(data, "dtype") and hasattr(data, "shape")
 
 
 def as_array(data: Any, name: str) -> Array:
@@ -30,7 +41,14 @@ def as_array(data: Any, name: str) -> Array:
     elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has masked values, the first at {np.argwhere(data.mask)[0].tolist()}.")
     else:
-        array = _numbers(data, name)
+        if is_lazy(data) and not math.isnan(size := math.prod(data.shape) * data.dtype.itemsize):
+            memory.require(size, f"Reading all of {name}, as this method must,")
+        array = data.compute() if is_dask(data) else data
+        array = array if on_device(array) else _numbers(array, name)
+    return _real(array, name)
+
+
+def _real(array: Any, name: str) -> Any:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":
@@ -49,14 +67,27 @@ def _numbers(data: Any, name: str) -> np.ndarray:
 
 
 def as_matrix(data: Any, name: str = "X") -> Array:
-    array = as_array(data, name)
-    if array.ndim != 2:
+    return _matrix(as_array(data, name), name)
+
+
+def as_source(data: Any) -> Any:
+    """As `as_matrix`, but an array that is read slice by slice stays unread."""
+    data = data.to_dask_array(lengths=True) if hasattr(type(data), "to_dask_array") else data
+    if not is_lazy(data):
+        return as_matrix(data)
+    if is_dask(data) and data.ndim == 2:
+        data = (data.copy().compute_chunk_sizes() if math.isnan(data.size) else data).rechunk({1: -1})
+    return _matrix(_real(data, "X"), "X")
+
+
+def _matrix(array: Any, name: str) -> Any:
+    if len(array.shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, rows by features, but its shape is {array.shape}. Reshape your data with "
             "reshape(-1, 1) if it has one feature, or with reshape(1, -1) if it is one row."
         )
     if 0 in array.shape:
-        missing = "rows: 0 sample(s)" if len(array) == 0 else "columns: 0 feature(s)"
+        missing = "rows: 0 sample(s)" if array.shape[0] == 0 else "columns: 0 feature(s)"
         raise ValueError(f"{name} has no {missing} (shape={array.shape}) while a minimum of 1 is required.")
     return array
 
@@ -83,3 +114,30 @@ def as_parameter(data: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
 def working_dtype(array: Array) -> np.dtype:
     narrow = array.dtype.itemsize <= {"f": 4, "i": 2, "u": 2, "b": 0}[array.dtype.kind]
     return np.dtype(np.float32 if narrow else np.float64)
+
+
+def checked_out(out: Any, shape: tuple[int, ...], kind: str, inputs: list[Any]) -> Any:
+    """Where a result may be written: floats if `kind` is "f", else integers."""
+    if not (isinstance(out, np.ndarray) or on_device(out) or (is_lazy(out) and not is_dask(out))):
+        raise TypeError(f"out must be a NumPy, device, Zarr or HDF5 array, not {type(out).__name__}.")
+    target = out if is_lazy(out) else as_array(out, "out")
+    if tuple(target.shape) != shape or target.dtype not in (f"{kind}4", f"{kind}8"):
+        stem = "float" if kind == "f" else "int"
+        raise ValueError(
+            f"out must be a {stem}32 or {stem}64 array of shape {shape}; got {target.dtype} of shape "
+            f"{target.shape}."
+        )
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError("out is read-only.")
+    alike = [array for array in inputs if not is_lazy(array) and on_device(array) == on_device(target)]
+    if any(array is out for array in inputs) or (
+        not is_lazy(target) and any(_overlap(array, target) for array in alike)
+    ):
+        raise ValueError("out overlaps the input.")
+    return target
+
+
+def _overlap(array: Array, other: Array) -> bool:
+    from gputax.backend.selection import cuda
+
+    return (cuda().xp if on_device(array) else np).may_share_memory(array, other)

@@ -11,7 +11,8 @@ from gputax.backend.base import Backend
 from gputax.backend.inputs import as_parameter
 from gputax.backend.metrics import METRICS, Measure
 from gputax.backend.moments import Array
-from gputax.backend.table import FLOAT32_LIMIT, FLOAT64_LIMIT, Table, within
+from gputax.backend.rows import FLOAT32_LIMIT, FLOAT64_LIMIT, within
+from gputax.backend.table import Table
 from gputax.checks import check_choice, check_number
 
 _PLAIN_MINKOWSKI = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}

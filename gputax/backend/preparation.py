@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from gputax.backend.base import Backend
 from gputax.backend.inputs import as_parameter
 from gputax.backend.moments import Array, Form
+from gputax.backend.rows import Rows
 from gputax.backend.table import Table
 
 
@@ -54,7 +56,7 @@ def directions(tables: list[Table], centred: bool, weights: np.ndarray | None) -
 def _pooled_covariance(tables: list[Table], form: Form) -> np.ndarray:
     """The sample covariance of all the rows together."""
     n = sum(map(len, tables))
-    parts = [table.backend.scatter(table.squarable(), form, precise=True) for table in tables]
+    parts = [table.squarable().scatter(form, precise=True) for table in tables]
     means = np.array([np.subtract(t.pivot, tables[0].pivot, dtype=float) for t in tables])
     means += np.concatenate([part.means() for part in parts])
     means -= np.average(means, axis=0, weights=[len(table) for table in tables])
@@ -107,7 +109,7 @@ def whitening(tables: list[Table]) -> np.ndarray:
     return inverse_root(_pooled_covariance(tables, Form.FULL), tables)
 
 
-def inverse_root(covariance: np.ndarray, tables: list[Table]) -> np.ndarray:
+def inverse_root(covariance: np.ndarray, tables: Sequence[Rows]) -> np.ndarray:
     """A root of the inverse of the tables' covariance. Directions that hold only rounding noise are 0."""
     (deviations, values, vectors), d = _scaled_eigen(covariance), len(covariance)
     inverse = inverse_or_zero(deviations)
@@ -140,11 +142,11 @@ def estimated(table: Table, step: str | None, options: dict[str, Any]) -> dict[s
     return options
 
 
-def on_sphere(table: Table) -> tuple[Table, Array]:
-    """The table with unit rows, and which rows have no direction. Those get no weight."""
+def on_sphere(table: Table) -> Table:
+    """The table with unit rows. Those with no direction are marked, and get no weight."""
     values, blank = unit_rows(table.backend, table.values)
     table = table.with_values(values)
     if blank.any():
         kept = (~blank).astype(table.dtype)
-        table = replace(table, weights=kept if table.weights is None else kept * table.weights)
-    return table, blank
+        table = replace(table, weights=kept if table.weights is None else kept * table.weights, marks=blank)
+    return table

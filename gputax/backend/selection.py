@@ -1,9 +1,11 @@
 """Chooses the backend. The choice depends on the job's shape alone, so the same call gives the same bits."""
 
 import os
-from functools import cache
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from gputax.backend.base import Backend
 from gputax.backend.cpu.plain import PlainBackend
@@ -17,6 +19,8 @@ _COMPILED_WORK = 1 << 26  # some tens of milliseconds in NumPy
 _SMALL_TABLE = 2048  # rows; fewer wait for a compiler only if NumPy would take seconds
 _TYPICAL_PASSES = 20
 PLAIN = PlainBackend()
+Function = TypeVar("Function", bound=Callable[..., Any])
+_last = threading.local()  # the card that this thread last chose
 
 
 class Job(NamedTuple):
@@ -73,16 +77,18 @@ def resolve(backend: str) -> str:
     return check_choice("GPUTAX_BACKEND", os.environ.get("GPUTAX_BACKEND") or "auto", BACKENDS)
 
 
-def choose(backend: str, job: Job, *arrays: Array) -> Backend:
+def choose(backend: str, job: Job, *arrays: Array, streams: bool = False) -> Backend:
+    """A job that `streams` need not fit on the card."""
     backend = resolve(backend)
     resident = next((array for array in arrays if on_device(array)), None)
     if backend == "auto":
-        backend = "cupy" if resident is not None or _gains_from_gpu(job) else "numpy"
+        backend = "cupy" if resident is not None or _gains_from_gpu(job, streams) else "numpy"
     if backend == "cupy":
         cuda()
         from gputax.backend.cuda.backend import CudaBackend
 
-        return CudaBackend(resident)
+        _last.card = (chosen := CudaBackend(resident)).card
+        return chosen
     if not job.repays_compiler:
         return PLAIN
     from gputax.backend.cpu.compiled import CompiledBackend
@@ -90,6 +96,27 @@ def choose(backend: str, job: Job, *arrays: Array) -> Backend:
     return CompiledBackend()
 
 
-def _gains_from_gpu(job: Job) -> bool:
-    room = 12 * job.numbers + job.state  # float64, and half as much again
-    return job.repays_gpu and gpu_problem() is None and room < cuda().free_memory()
+def _gains_from_gpu(job: Job, streams: bool) -> bool:
+    if not job.repays_gpu or gpu_problem():
+        return False
+    if streams and job._replace(numbers=_TYPICAL_PASSES * job.numbers).repays_gpu:  # each pass uploads anew
+        return True
+    return 12 * job.numbers + job.state < cuda().free_memory()  # float64, and half as much again
+
+
+def frees_gpu(function: Function) -> Function:
+    """Once the call's arrays are gone, CuPy's pool gives their memory back, so that PyTorch can have it."""
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if getattr(_last, "is_inside", False):
+            return function(*arguments, **keywords)
+        _last.is_inside, _last.card = True, None
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            _last.is_inside = False
+            if _last.card is not None:
+                cuda().release(_last.card)
+
+    return cast(Function, call)

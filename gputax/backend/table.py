@@ -1,89 +1,82 @@
-"""A checked table of rows on a backend: the form in which algorithms hold their data."""
+"""A checked table of rows that is resident on a backend."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gputax.backend import memory
-from gputax.backend.base import Backend, slices
+from gputax.backend.base import Backend, Sweep, slices
 from gputax.backend.inputs import as_array, as_host, on_device, working_dtype
 from gputax.backend.moments import Array, Assignment, Clusters, Form
+from gputax.backend.rows import Result, Rows
+from gputax.backend.rules import Rule
 from gputax.backend.selection import Job, choose, cuda
-
-# Sums of squares neither overflow nor underflow while magnitudes and spreads lie within 1/limit to limit.
-FLOAT32_LIMIT = 2.0**40
-FLOAT64_LIMIT = 2.0**450
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Rows):
     backend: Backend
     values: Array  # finite, C-contiguous, float32 or float64
-    low: np.ndarray  # each column's least value
+    low: np.ndarray
     high: np.ndarray
-    result_dtype: np.dtype  # float32 may be computed in float64, but is returned as float32
+    result_dtype: np.dtype
     device: Any = None  # where the caller's data is, if on a GPU
     weights: Array = None  # in the dtype of the values; the largest is about 1
-    weight_unit: float = 1.0  # the caller's weight that 1 stands for
+    weight_unit: float = 1.0
+    start: int = 0  # the first row's number, if this is a block of more rows
+    marks: Array = None  # a value for each row, which a step leaves for its caller
 
     @classmethod
-    def of(cls, array: Array, backend: Backend, name: str = "X") -> "Table":
+    def of(cls, array: Array, backend: Backend, name: str = "X", start: int = 0) -> "Table":
         dtype = working_dtype(array)
         values = backend.take(array, dtype)
         low, high = (np.asarray(side, float) for side in backend.extent(values))
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
-            raise ValueError(_first_not_finite(backend, values, name))
-        return cls(backend, values, low, high, dtype, device_of(array))
+            raise ValueError(_first_not_finite(backend, values, name, start))
+        return cls(backend, values, low, high, dtype, device_of(array), start=start)
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def d(self) -> int:
-        return self.values.shape[1]
-
-    @property
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    @cached_property
-    def mass(self) -> float:
-        return float(len(self) if self.weights is None else self.weights.sum(dtype=np.float64))
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
 
-    @cached_property
-    def pivot(self) -> np.ndarray:
-        """A point amid the rows, even with outliers. Sums taken about it do not cancel."""
-        sample = self.sample(127)
-        return np.sort(sample, axis=0)[len(sample) // 2]
+    def each(self, work: Callable[["Table"], Result]) -> list[Result]:
+        return [work(self)]
 
-    @cached_property
-    def variance(self) -> np.ndarray:
-        return self.backend.scatter(self, Form.DIAGONAL).covariances(Form.DIAGONAL)[0]
-
-    def weighted_sum(self, per_row: Array) -> float:
-        return float((per_row if self.weights is None else per_row * self.weights).sum(dtype=np.float64))
+    def mapped(self, step: Callable[["Table"], "Table"], moves: bool = True) -> "Table":
+        return step(self)
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
         return self.backend.to_host(self.values[self.backend.xp.asarray(indices)])
 
-    def sample(self, count: int) -> np.ndarray:
-        """Up to `count` rows that have weight, always the same ones, on the host."""
-        live = self._weighted_rows
-        n = len(self) if live is None else len(live)
-        # Steps of the golden ratio spread evenly and fall in with no period of the data.
-        places = np.arange(n) if n <= count else (np.arange(count) * (5**0.5 - 1) / 2 % 1 * n).astype(int)
-        return self.rows(places if live is None else live[self.backend.xp.asarray(places)])
+    def gathered(self) -> "Table":
+        return self
 
-    @cached_property
-    def _weighted_rows(self) -> Array:
+    def sweep(self, k: int, rule: Rule | None = None, form: Form = Form.ROUND) -> Sweep:
         return (
-            None if self.weights is None or self.weights.all() else self.backend.xp.flatnonzero(self.weights)
+            self.backend.hard_sweep(self, k) if rule is None else self.backend.soft_sweep(self, k, rule, form)
         )
+
+    def labelled(self, labels: Array, label: Callable[["Table"], Array]) -> Array:
+        return self.deliver(label(self) if labels is None else labels)
+
+    def about(self, pivot: np.ndarray) -> "Table":
+        """This table, with the pivot of the rows that it is a block of."""
+        vars(self)["pivot"] = pivot
+        return self
+
+    def weighted_sum(self, per_row: Array) -> float:
+        return float((per_row if self.weights is None else per_row * self.weights).sum(dtype=np.float64))
 
     def with_values(self, values: Array) -> "Table":
         """The same rows in other coordinates."""
@@ -95,46 +88,19 @@ class Table:
         weights = None if self.weights is None else backend.take(self.weights, dtype)
         return replace(self, backend=backend, values=backend.take(self.values, dtype), weights=weights)
 
-    def in_float64(self) -> "Table":
-        return self.on(self.backend, np.float64)
-
-    def weighted(self, sample_weight: Any) -> "Table":
+    def weighted(self, sample_weight: Any, unit: float | None = None) -> "Table":
+        """Weights that come with their `unit` have been checked."""
         if sample_weight is None:
             return self
-        given = as_array(sample_weight, "sample_weight")
-        given = np.full(len(self), float(given)) if given.ndim == 0 else given
-        if given.shape != (len(self),):
-            raise ValueError(f"sample_weight must have shape ({len(self)},), but its shape is {given.shape}.")
-        weights = self.backend.take(given, np.float64)
-        least, greatest = float(weights.min()), float(weights.max())
-        if not (math.isfinite(least) and math.isfinite(greatest)):
-            raise ValueError(_first_not_finite(self.backend, weights[:, None], "sample_weight"))
-        if least < 0:
-            raise ValueError(f"sample_weight is negative ({least:g}) at row {int(weights.argmin())}.")
-        if greatest == 0:
-            raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
-        unit = 2.0 ** (math.frexp(greatest)[1] - 1)
-        return replace(self, weights=(weights / unit).astype(self.dtype, copy=False), weight_unit=unit)
-
-    def squarable(self, others: np.ndarray | None = None) -> "Table":
-        """This table in a dtype that holds squared differences among its rows and `others`."""
-        low, high = self.low, self.high
-        if others is not None:
-            low, high = np.minimum(low, others.min(axis=0)), np.maximum(high, others.max(axis=0))
-        if self.dtype == np.float32:
-            return self if within(FLOAT32_LIMIT, low, high) else self.in_float64().squarable(others)
-        if not within(FLOAT64_LIMIT, low.min(keepdims=True), high.max(keepdims=True)):
-            raise ValueError(
-                f"The values run from {low.min():.3g} to {high.max():.3g}, so float64 cannot hold their "
-                f"squares. Rescale them to between {1 / FLOAT64_LIMIT:.0e} and {FLOAT64_LIMIT:.0e}."
-            )
-        return self
+        if unit is None:
+            sample_weight, unit = checked_weights(sample_weight, len(self))
+        weights = self.backend.take(sample_weight, np.float64) / unit
+        return replace(self, weights=weights.astype(self.dtype, copy=False), weight_unit=unit)
 
     def assigned(self, centres: np.ndarray, costs: bool = False) -> Assignment:
         """Each row's nearest centre, by one pass."""
         table = self.squarable(centres)
-        sweep = self.backend.hard_sweep(table, len(centres))
-        return sweep.assign(Clusters(centres.astype(table.dtype)), costs=costs)
+        return table.sweep(len(centres)).assign(Clusters(centres.astype(table.dtype)), costs=costs)
 
     def deliver(self, result: Array) -> Array:
         """A per-row result as the caller gets it: where the data came from, in its precision."""
@@ -142,6 +108,24 @@ class Table:
             with np.errstate(over="ignore"):
                 result = result.astype(self.result_dtype, copy=False)
         return delivered(result, self.device)
+
+
+def checked_weights(sample_weight: Any, n: int) -> tuple[Array, float]:
+    """The weights, and a power of two near the greatest."""
+    given = as_array(sample_weight, "sample_weight")
+    given = np.broadcast_to(float(given), n) if given.ndim == 0 else given
+    if given.shape != (n,):
+        raise ValueError(f"sample_weight must have shape ({n},), but its shape is {given.shape}.")
+    least, greatest = float(given.min()), float(given.max())
+    if not (math.isfinite(least) and math.isfinite(greatest)):
+        row = int((abs(given) < np.inf).argmin())
+        kind = "NaN" if math.isnan(float(given[row])) else "infinity"
+        raise ValueError(f"sample_weight contains {kind} at row {row} (counted from 0).")
+    if least < 0:
+        raise ValueError(f"sample_weight is negative ({least:g}) at row {int(given.argmin())}.")
+    if greatest == 0:
+        raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
+    return given, 2.0 ** (math.frexp(greatest)[1] - 1)
 
 
 def device_of(array: Array) -> Any:
@@ -156,14 +140,7 @@ def delivered(result: Array, device: Any) -> Array:
     return as_host(result)
 
 
-def within(limit: float, low: np.ndarray, high: np.ndarray) -> bool:
-    if max(-low.min(), high.max()) > limit:
-        return False
-    spread = high - low
-    return not ((spread > 0) & (spread < 1 / limit)).any()
-
-
-def _first_not_finite(backend: Backend, values: Array, name: str) -> str:
+def _first_not_finite(backend: Backend, values: Array, name: str, start: int) -> str:
     xp, d = backend.xp, values.shape[1]
     for rows in slices(len(values), backend.scratch // d):
         finite = xp.isfinite(values[rows])
@@ -171,7 +148,7 @@ def _first_not_finite(backend: Backend, values: Array, name: str) -> str:
             row, column = divmod(rows.start * d + int(finite.argmin()), d)
             break
     kind = "NaN" if math.isnan(float(values[row, column])) else "infinity"
-    return f"{name} contains {kind} at row {row}, column {column} (counted from 0)."
+    return f"{name} contains {kind} at row {start + row}, column {column} (counted from 0)."
 
 
 @contextmanager

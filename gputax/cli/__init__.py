@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+import gputax
 from gputax.cli.arguments import parser
 from gputax.cli.messages import MISTAKES, complain, say
 
@@ -18,7 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console's code page may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings(action="default", category=UserWarning):
+        budget = gputax.memory_budget(getattr(arguments, "memory", None))
+        with budget, warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_warning
             import_module(f"gputax.cli.{arguments.module}").run(arguments)
     except MISTAKES as error:

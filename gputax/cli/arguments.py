@@ -51,6 +51,7 @@ def _command(commands: Any, name: str, about: str, output: str, module: str = ""
     command.set_defaults(module=module or name)
     command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
     _choice(command, "--backend", BACKENDS)
+    command.add_argument("--memory", metavar="SIZE", help="such as 2GB; a matrix that needs more is streamed")
     return command
 
 
@@ -58,7 +59,9 @@ def _on_table(
     commands: Any, name: str, about: str, output: str, module: str = "", turns: bool = True
 ) -> Command:
     command = _command(commands, name, about, output, module)
-    command.add_argument("file", type=Path, help="CSV, TSV, text, xlsx, xls, ods, Parquet or .npy")
+    command.add_argument(
+        "file", type=Path, help="CSV, TSV, text, xlsx, xls, ods, Parquet, .npy, Zarr or HDF5"
+    )
     _add_reading(command).add_argument(
         "--columns", nargs="+", metavar="NAME", help="default: every column of numbers"
     )

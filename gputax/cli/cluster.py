@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gputax
+from gputax.cli import large
 from gputax.cli.tables import Source, check_options, given, opened
 from gputax.hierarchy.trees import by_first_appearance
 from gputax.io.writing import write_columns
@@ -25,16 +27,22 @@ _ONLY_FOR: dict[str, Collection[str]] = {
 
 
 def run(arguments: Namespace) -> None:
-    recipe, k = recipe_of(arguments), arguments.k
-    with opened(arguments, arguments.newick, arguments.save_model) as (source, (output, newick, saved)):
-        table, data = source.objects, checked_data(source)
-        if k == "auto" and arguments.method != "dendrite":
+    recipe = recipe_of(arguments)
+
+    def estimator(sample: Any, shape: tuple[int, int]) -> Any:
+        if (k := arguments.k) == "auto" and arguments.method != "dendrite":
             choice = gputax.validity.choose_k(
-                data, recipe.estimator(1), random_state=recipe.seed, backend=recipe.backend
+                sample(), recipe.estimator(1), random_state=recipe.seed, backend=recipe.backend
             )
             print(choice.reason)
             k = choice.best_k
-        model = recipe.estimator(k, data.shape, arguments.verbose).fit(data)
+        return recipe.estimator(k, shape, arguments.verbose)
+
+    if (stream := large.too_large(arguments.file, arguments)) is not None:
+        return large.fit(stream, arguments, partial(estimator, stream.sample, stream.shape))
+    with opened(arguments, arguments.newick, arguments.save_model) as (source, (output, newick, saved)):
+        table, data = source.objects, checked_data(source)
+        model = estimator(lambda: data, data.shape).fit(data)
         labels = by_first_appearance(model.labels_)
         write_columns(output, table.id_header, table.ids, {"cluster": labels})
         if newick:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gputax.cli import large
 from gputax.cli.project import axes_of
 from gputax.cli.tables import describe, read
 from gputax.io.output import staged
@@ -28,6 +29,8 @@ def run(arguments: Namespace) -> None:
     if not isinstance(model, TableModel):
         _check_applies(model, arguments.model)
     with staged([arguments.output], [arguments.model, *arguments.files]) as (draft,):
+        if len(arguments.files) == 1 and _streamed(model, arguments, draft):
+            return print(f"Wrote {arguments.output}")
         parts = [_matched(model, path, arguments) for path in arguments.files]
         results = [_results(each, table) for each, table in parts]
         columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
@@ -40,6 +43,22 @@ def run(arguments: Namespace) -> None:
     for path, (each, table) in zip(arguments.files, parts, strict=True):
         describe(path, table, each.preparation)
     print(f"Wrote {arguments.output}")
+
+
+def _streamed(model: Any, arguments: Namespace, draft: Path) -> bool:
+    names = (
+        model.preparation.columns
+        if isinstance(model, TableModel)
+        else list(getattr(model, "feature_names_in_", ()))
+    )
+    if (data := large.too_large(arguments.files[0], arguments, names)) is None:
+        return False
+    model = model if isinstance(model, TableModel) else TableModel(data.preparation, model)
+    blocks = (
+        _results(model, DataTable(data[rows], data.columns_used, [], None, {})) for rows in data.blocks()
+    )
+    large.write_numbered(draft, data, blocks)
+    return True
 
 
 def _check_applies(estimator: Any, path: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import gputax
+from gputax.cli import large
 from gputax.cli.tables import check_options, given, opened
 from gputax.io.writing import write_columns
 from gputax.saving.archive import write
@@ -25,13 +26,15 @@ _ONLY_FOR: dict[str, Collection[str]] = {
 
 def run(arguments: Namespace) -> None:
     check_options(arguments, _ONLY_FOR)
+    if (stream := large.too_large(arguments.file, arguments)) is not None:
+        return large.fit(stream, arguments, lambda: _estimator(arguments, stream.shape), axes_of)
     with opened(arguments, arguments.loadings, arguments.save_model) as (source, (output, loadings, saved)):
         table, data = source.objects, source.prepared()
         if arguments.method == "factors":  # so that its messages name the columns
             import pandas as pd
 
             data = pd.DataFrame(data, columns=table.columns)
-        model, axes, summary = _fitted(arguments, data)
+        axes, summary = _fitted(model := _estimator(arguments, data.shape), data)
         order = np.arange(len(data))
         if arguments.sort_by:
             if arguments.sort_by > len(axes):
@@ -57,32 +60,31 @@ def axes_of(model: Any, places: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{stem}{number}": axis for number, axis in enumerate(places.T, 1)}
 
 
-def _fitted(arguments: Namespace, data: Any) -> tuple[Any, dict[str, np.ndarray], str]:
-    """The model, its axes, and a line about its fit."""
+def _estimator(arguments: Namespace, shape: tuple[int, int]) -> Any:
     count, common = arguments.components, {"backend": arguments.backend}
     if arguments.method == "som":
         grid = given(grid_shape=arguments.grid and tuple(arguments.grid), topology=arguments.topology)
-        som = gputax.SelfOrganizingMap(**grid, verbose=arguments.verbose, random_state=0, **common).fit(data)
-        errors = f"Quantization error {som.quantization_error(data):.4g}"
-        return (
-            som,
-            axes_of(som, som.labels_),
-            f"{errors}, topographic error {som.topographic_error(data):.1%}",
-        )
+        return gputax.SelfOrganizingMap(**grid, verbose=arguments.verbose, random_state=0, **common)
     if arguments.method == "sammon":
         options = given(n_components=count, exponent=arguments.exponent, metric=arguments.metric)
-        sammon = gputax.SammonMapping(**options, verbose=arguments.verbose, **common).fit(data)
-        axes = axes_of(sammon, sammon.embedding_) | {"stress": sammon.point_stress_}
-        return sammon, axes, f"Stress {sammon.stress_:.5g}"
-    model: Any
+        return gputax.SammonMapping(**options, verbose=arguments.verbose, **common)
     if arguments.method == "pca":
-        model = gputax.PCA(count or min(2, *data.shape), **common)
-    else:
-        options = given(method=arguments.extraction, rotation=arguments.rotation)
-        model = gputax.FactorAnalysis(count, **options, **common)
-    axes = axes_of(model, model.fit_transform(data))
-    return (
-        model,
-        axes,
-        "Variance explained: " + ", ".join(f"{each:.1%}" for each in model.explained_variance_ratio_),
+        return gputax.PCA(count or min(2, *shape), **common)
+    return gputax.FactorAnalysis(
+        count, **given(method=arguments.extraction, rotation=arguments.rotation), **common
     )
+
+
+def _fitted(model: Any, data: Any) -> tuple[dict[str, np.ndarray], str]:
+    """The model's axes, and a line about its fit."""
+    if hasattr(model.fit(data), "grid_shape"):
+        errors = f"Quantization error {model.quantization_error(data):.4g}"
+        return axes_of(
+            model, model.labels_
+        ), f"{errors}, topographic error {model.topographic_error(data):.1%}"
+    if hasattr(model, "embedding_"):
+        return axes_of(model, model.embedding_) | {
+            "stress": model.point_stress_
+        }, f"Stress {model.stress_:.5g}"
+    shares = ", ".join(f"{each:.1%}" for each in model.explained_variance_ratio_)
+    return axes_of(model, model.transform(data)), f"Variance explained: {shares}"

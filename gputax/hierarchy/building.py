@@ -7,6 +7,7 @@ import numpy as np
 from gputax.backend.base import slices
 from gputax.backend.inputs import as_array, as_host
 from gputax.backend.moments import Array
+from gputax.backend.selection import frees_gpu
 from gputax.backend.spaces import open_space
 from gputax.backend.table import delivered, device_of
 from gputax.distance import nearest
@@ -17,6 +18,7 @@ from gputax.hierarchy.spanning import spanning_tree
 from gputax.progress import silent
 
 
+@frees_gpu
 def linkage(
     X: Any,
     method: Any = "single",
@@ -48,6 +50,7 @@ def linkage(
         return agglomerate(space, rule, silent)
 
 
+@frees_gpu
 def diana(X: Any, metric: str = "euclidean", *, backend: str = "auto", **options: Any) -> np.ndarray:
     """The divisive tree of Kaufman and Rousseeuw. Heights are diameters, ascending.
 
@@ -57,6 +60,7 @@ def diana(X: Any, metric: str = "euclidean", *, backend: str = "auto", **options
         return divide(space, silent)
 
 
+@frees_gpu
 def minimum_spanning_tree(
     X: Any, metric: str = "euclidean", *, backend: str = "auto", **options: Any
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The combined procedure: k-means, then agglomeration."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,12 @@ from sklearn.base import ClusterMixin
 
 from gputax.backend.inputs import as_host
 from gputax.backend.moments import Array
-from gputax.backend.selection import Job
+from gputax.backend.rows import Rows
+from gputax.backend.selection import Job, frees_gpu
 from gputax.backend.spaces import open_space
-from gputax.backend.table import Table, open_table
+from gputax.backend.table import Table
 from gputax.checks import check_clusters, check_count
-from gputax.estimator import Estimator, generator
+from gputax.estimator import StreamingEstimator, generator
 from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
 from gputax.hierarchy.trees import by_first_appearance, cut
 from gputax.partition.descent import Descent
@@ -23,7 +25,7 @@ _STEPS = 20  # representatives need only cover the data, not converge
 _ROWS_EACH = 256  # of the sample on which they move
 
 
-class CombinedClustering(ClusterMixin, Estimator):
+class CombinedClustering(ClusterMixin, StreamingEstimator):
     """An approximate hierarchy of very many rows: k-means finds representatives, which are agglomerated.
 
     A representative counts as a cluster of as many rows as are nearest to it. Distances are Euclidean.
@@ -64,14 +66,16 @@ class CombinedClustering(ClusterMixin, Estimator):
         self.verbose = verbose
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
-        array, rule = self._read_to_fit(X), rule_of(self.linkage, self.beta)
-        (n, d), k = array.shape, check_clusters("n_clusters", self.n_clusters, len(array))
+        array, rule = self._read_source(X, to_fit=True), rule_of(self.linkage, self.beta)
+        n, k = array.shape[0], check_clusters("n_clusters", self.n_clusters, array.shape[0])
         count = min(check_count("n_representatives", self.n_representatives, max(k, 2)), n)
-        with open_table(array, self.backend, Job.of_clusters(n, d, count)) as table:
-            centres = self._representatives(table := table.squarable(), count)
-            nearest = as_host(table.assigned(centres).labels)
-            sizes = np.bincount(nearest, minlength=count)
+        with self._opened(array, labels=True) as given:
+            centres = self._representatives(table := given.squarable(), count)
+            sizes, firsts = np.zeros(count, np.int64), np.full(count, n)
+            for counted, first in table.each(partial(_census, centres)):
+                sizes, firsts = sizes + counted, np.minimum(firsts, first)
             self.representatives_, self.weights_ = centres[sizes > 0], sizes[sizes > 0]
             if len(self.weights_) < max(k, 2):
                 raise ValueError(
@@ -79,31 +83,40 @@ class CombinedClustering(ClusterMixin, Estimator):
                     f"{k} clusters."
                 )
             with open_space(
-                self.representatives_, "euclidean", {}, self.backend, needs_matrix(rule)
+                self.representatives_, "euclidean", {}, table.backend.name, needs_matrix(rule)
             ) as space:
                 self.linkage_matrix_ = agglomerate(space, rule, silent, self.weights_)
-            groups = cut(self.linkage_matrix_, k)
-            clusters = groups[np.cumsum(sizes > 0) - 1][nearest]
-            labels, renumbered = by_first_appearance(clusters), np.empty(k, np.int32)
-            renumbered[clusters] = labels
-            self.representative_labels_, self.labels_ = renumbered[groups], table.deliver(labels)
-        self.backend_ = table.backend.name
+            order = np.argsort(firsts[sizes > 0])
+            self.representative_labels_ = by_first_appearance(cut(self.linkage_matrix_, k)[order])[
+                np.argsort(order)
+            ]
+            self.backend_ = table.backend_name
+            self.labels_ = given.labelled(None, self._bound(CombinedClustering._labels))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The cluster of each row's nearest representative."""
-        array, centres = self._read_to_apply(X), self.representatives_
-        with open_table(
-            array, self.backend, Job.of_clusters(len(array), array.shape[1], len(centres))
-        ) as table:
-            return table.deliver(
-                table.backend.xp.asarray(self.representative_labels_)[table.assigned(centres).labels]
-            )
+    def predict(self, X: Any, *, out: Any = None) -> Array:
+        """The cluster of each row's nearest representative. `out` may be a memmap."""
+        return self._per_row(X, CombinedClustering._labels, None, out, np.int32)
 
-    def _representatives(self, table: Table, count: int) -> np.ndarray:
+    def _job(self, n: int, d: int) -> Job:
+        return Job.of_clusters(n, d, min(self.n_representatives, n))
+
+    def _labels(self, table: Table) -> Array:
+        return table.backend.xp.asarray(self.representative_labels_)[
+            table.assigned(self.representatives_).labels
+        ]
+
+    def _representatives(self, table: Rows, count: int) -> np.ndarray:
         if count == len(table):
-            return table.backend.to_host(table.values).copy()
+            return table.rows(np.arange(count))
         rng = generator(self.random_state)
         start = plus_plus(table, count, rng)
         with self._progress() as tick:
             return Descent(_STEPS, 1e-4, tick).run(balanced(table, start, _ROWS_EACH * count), start).centres
+
+
+def _census(centres: np.ndarray, block: Table) -> tuple[np.ndarray, np.ndarray]:
+    """How many of the block's rows are nearest to each centre, and the first of them."""
+    nearest, firsts = as_host(block.assigned(centres).labels), np.full(len(centres), np.iinfo(np.int64).max)
+    np.minimum.at(firsts, nearest, np.arange(block.start, block.start + len(block)))
+    return np.bincount(nearest, minlength=len(centres)), firsts

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import gputax
 from gputax.backend.base import Backend
 from gputax.backend.moments import Array
-from gputax.backend.selection import PLAIN
+from gputax.backend.selection import PLAIN, frees_gpu
 from gputax.checks import check_choice, check_count, check_number
 from gputax.estimator import Estimator, generator
 from gputax.image import raster, reading
@@ -86,6 +86,7 @@ class Segmenter(Estimator):
         self.verbose = verbose
         self.backend = backend
 
+    @frees_gpu
     def fit(self, image: Any, y: Any = None, mask: Any = None) -> Self:
         """`image` may also be a folder, or a list or iterator of images, with one mask or a list of them."""
         if (images := _several(image)) is None:
@@ -117,6 +118,7 @@ class Segmenter(Estimator):
         """The label of each pixel."""
         return self.segment(image, mask).labels
 
+    @frees_gpu
     def fit_predict(self, image: Any, y: Any = None, mask: Any = None) -> Array:
         return self._fit_segment(image, mask).labels
 
@@ -222,6 +224,7 @@ def _several(image: Any) -> Iterable[Any] | None:
     return None
 
 
+@frees_gpu
 def segment(
     image: Any, n_segments: int, method: str = "kmeans", mask: Any = None, **options: Any
 ) -> Segmentation:

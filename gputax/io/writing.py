@@ -66,3 +66,14 @@ def write_matrix(path: Path, corner: str, names: list[str], columns: list[str], 
         ([name, *guard(line)] for name, line in zip(guard(names), matrix, strict=True)),
         guard,
     )
+
+
+def write_blocks(path: Path, blocks: Iterable[dict[str, np.ndarray]]) -> None:
+    """Columns of numbers, a block of rows at a time."""
+    import pyarrow.csv
+
+    options = pyarrow.csv.WriteOptions(include_header=False, eol="\r\n")
+    with path.open("wb") as file:
+        for place, columns in enumerate(blocks):
+            file.write(b"" if place else ",".join(columns).encode() + b"\r\n")
+            pyarrow.csv.write_csv(pyarrow.table(columns), file, options)

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend.base import Sweep
-from gputax.backend.moments import Array, Clusters, Form
+from gputax.backend.moments import Array, Clusters
+from gputax.backend.rows import Rows
 from gputax.backend.rules import fuzzy
-from gputax.backend.table import Table
 from gputax.partition.seeding import reseed
 from gputax.progress import Tick
 
 
 class Fit(NamedTuple):
     centres: np.ndarray
-    labels: Array
+    labels: Array  # None unless the rows are resident
     cost: float
     n_iter: int
     converged: bool
@@ -23,10 +23,8 @@ class Fit(NamedTuple):
     root: np.ndarray | None = None  # under the metric "within", the whitening that it ended with
 
 
-def sweep_for(table: Table, k: int, m: float) -> Sweep:
-    if m == 1:
-        return table.backend.hard_sweep(table, k)
-    return table.backend.soft_sweep(table, k, fuzzy(m), Form.ROUND)
+def sweep_for(table: Rows, k: int, m: float) -> Sweep:
+    return table.sweep(k, None if m == 1 else fuzzy(m))
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Descent:
     tick: Tick
     spherical: bool = False  # centres are kept at length 1
 
-    def run(self, table: Table, centres: np.ndarray, m: float = 1) -> Fit:
+    def run(self, table: Rows, centres: np.ndarray, m: float = 1) -> Fit:
         """Iterate from `centres`, with fuzziness m."""
         k, centres = len(centres), centres.astype(table.dtype)
         sweep = sweep_for(table, k, m)
@@ -59,7 +57,7 @@ class Descent:
             if shift <= threshold or n_iter == self.max_iter:
                 return Fit(result, labels, cost, n_iter, shift <= threshold, not enough)
 
-    def _threshold(self, table: Table, within: float) -> float:
+    def _threshold(self, table: Rows, within: float) -> float:
         """tol x the mean variance, unless far clusters or outliers swell that; never below rounding noise."""
         variance = float(table.variance.mean())
         noise = (16 * float(np.finfo(table.dtype).eps)) ** 2 * table.d * min(variance, within)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gputax.backend.base import Sweep
 from gputax.backend.moments import Form
+from gputax.backend.rows import Rows
 from gputax.backend.rules import GAUSSIAN
-from gputax.backend.table import Table
 from gputax.partition.gaussians import FORMS, Gaussians, Maximisation
 from gputax.partition.seeding import reseed
 from gputax.progress import Tick
@@ -24,8 +24,8 @@ class Climb(NamedTuple):
     too_few_rows: bool
 
 
-def sweep_for(table: Table, model: Gaussians) -> Sweep:
-    return table.backend.soft_sweep(table, len(model.means), GAUSSIAN, Form(model.covariances.ndim - 1))
+def sweep_for(table: Rows, model: Gaussians) -> Sweep:
+    return table.sweep(len(model.means), GAUSSIAN, Form(model.covariances.ndim - 1))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class EM:
     tol: float
     tick: Tick
 
-    def around(self, table: Table, centres: np.ndarray) -> Gaussians:
+    def around(self, table: Rows, centres: np.ndarray) -> Gaussians:
         """The mixture in which each centre has the rows nearest to it."""
         k, d = centres.shape
         variance = 1e-12 * table.variance.mean() or 1.0  # so narrow that each row goes to one component
@@ -47,7 +47,7 @@ class EM:
         clusters, _ = narrow.clusters(table.dtype)
         return self.maximise(sweep_for(table, narrow).moments(clusters), clusters.centres)
 
-    def run(self, table: Table, model: Gaussians, previous: float = -np.inf) -> Climb:
+    def run(self, table: Rows, model: Gaussians, previous: float = -np.inf) -> Climb:
         table = model.holding(table)
         sweep, revivals, enough = sweep_for(table, model), 0, True
         likelihoods: list[float] = []
@@ -68,7 +68,7 @@ class EM:
         return Climb(model, likelihoods, False, not enough)
 
 
-def _revived(table: Table, model: Gaussians, dead: np.ndarray) -> tuple[Gaussians, bool]:
+def _revived(table: Rows, model: Gaussians, dead: np.ndarray) -> tuple[Gaussians, bool]:
     """Components with no rows start again on far rows, with an average weight and covariance."""
     centres, enough = reseed(table, model.means.astype(table.dtype), dead)
     means, covariances = model.means.copy(), model.covariances.copy()

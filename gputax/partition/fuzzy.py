@@ -8,7 +8,8 @@ import numpy as np
 
 from gputax.backend.metrics import SQUARED
 from gputax.backend.moments import Array, Assignment, Clusters
-from gputax.backend.selection import PLAIN
+from gputax.backend.rows import AnyRows, Rows
+from gputax.backend.selection import PLAIN, frees_gpu
 from gputax.backend.table import Table
 from gputax.checks import check_number
 from gputax.partition.descent import Descent, Fit, sweep_for
@@ -64,11 +65,12 @@ class FuzzyCMeans(Prototypes):
         self.verbose = verbose
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        array = self._read_to_fit(X)
+        array = self._read_source(X, to_fit=True)
         k = self._checked_k(array)
         ladder = _LADDER if self.m == "auto" else (check_number('m, unless "auto",', self.m, 1),)
-        with self._opened(array, k, sample_weight) as table, self._progress() as tick:
+        with self._opened(array, sample_weight, labels=True) as table, self._progress() as tick:
             descent = self._descent(tick)
             table = _wide_enough(table, k, ladder[0])
             if len(ladder) > 1 and len(table) > 4 * sample_size(k):
@@ -76,7 +78,7 @@ class FuzzyCMeans(Prototypes):
                 ladder = _worth_trying(descent, table.squarable(first), self._refined(descent, table, first))
             for m in ladder:
 
-                def run(table: Table, start: np.ndarray, m: float = m) -> Fit:
+                def run(table: Rows, start: np.ndarray, m: float = m) -> Fit:
                     return descent.run(table, self._refined(descent, table, start), m)
 
                 fit = self._best(table, k, run)
@@ -91,42 +93,39 @@ class FuzzyCMeans(Prototypes):
             self._warn(f'collapsed at m={m:g}: some centres nearly coincide. Lower m, or use m="auto".')
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The cluster of greatest membership."""
-        return self._assign(X).labels
-
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, out: Any = None) -> Array:
         """Memberships, n x k. Each row sums to 1."""
-        return self._assign(X, memberships=True).memberships
+        return self._per_row(X, FuzzyCMeans._memberships, lambda: self._n_features_out, out)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective on X."""
-        return -self._assign(X, sample_weight).cost
+        return -self._summed(X, lambda model, table: model._assign(table).cost, sample_weight)[0]
 
-    def _refined(self, descent: Descent, table: Table, start: np.ndarray) -> np.ndarray:
+    def _refined(self, descent: Descent, table: Rows, start: np.ndarray) -> np.ndarray:
         table = table.squarable(start)
         if isinstance(self.init, str) or callable(self.init):
             return replace(descent, max_iter=100, tol=1e-4).run(table, start).centres
         repeated = _repeated(start := start.astype(table.dtype))  # equal centres would never part
         return reseed(table, start, repeated)[0] if repeated.any() else start
 
-    def _assign(self, X: Any, sample_weight: Any = None, memberships: bool = False) -> Assignment:
-        array, centres = self._read_to_apply(X), self.cluster_centers_
-        k = len(centres)
-        with self._opened(array, k, sample_weight) as table:
-            table = _wide_enough(table.squarable(centres), k, self.m_)
-            clusters = Clusters(centres.astype(table.dtype))
-            sweep = sweep_for(table, k, self.m_)
-            labels, cost, _, shares = sweep.assign(clusters, memberships=memberships and self.m_ > 1)
-            if memberships and self.m_ == 1:
-                xp = table.backend.xp
-                shares = table.backend.empty((len(table), k), table.dtype, "The table of memberships")
-                xp.equal(labels[:, None], xp.arange(k), out=shares)
-            shares = table.deliver(shares) if memberships else None
-            return Assignment(table.deliver(labels), cost * table.weight_unit, memberships=shares)
+    def _assign(self, table: Table, memberships: bool = False) -> Assignment:
+        centres = self.cluster_centers_
+        table = _wide_enough(table.squarable(centres), len(centres), self.m_)
+        clusters = Clusters(centres.astype(table.dtype))
+        return sweep_for(table, len(centres), self.m_).assign(clusters, memberships=memberships)
+
+    def _labels(self, table: Table) -> Array:
+        return self._assign(table).labels
+
+    def _memberships(self, table: Table) -> Array:
+        if self.m_ > 1:
+            return self._assign(table, memberships=True).memberships
+        xp, k = table.backend.xp, len(self.cluster_centers_)
+        shares = table.backend.empty((len(table), k), table.dtype, "The table of memberships")
+        return xp.equal(self._labels(table)[:, None], xp.arange(k), out=shares)
 
 
-def _wide_enough(table: Table, k: int, m: float) -> Table:
+def _wide_enough(table: AnyRows, k: int, m: float) -> AnyRows:
     """The table in a dtype that holds the weights u^m, which are as small as k^-m."""
     bits = m * math.log2(k)
     if bits > 500:
@@ -142,12 +141,12 @@ def _repeated(centres: np.ndarray) -> np.ndarray:
     return repeated
 
 
-def _rows_run_out(table: Table, centres: np.ndarray) -> bool:
+def _rows_run_out(table: Rows, centres: np.ndarray) -> bool:
     table = table.squarable(centres)
     return not reseed(table, centres.astype(table.dtype), _repeated(centres))[1]
 
 
-def _collapsed(table: Table, centres: np.ndarray) -> bool:
+def _collapsed(table: Rows, centres: np.ndarray) -> bool:
     if len(centres) == 1:
         return False
     table, exact = table.squarable(centres), centres.astype(float)
@@ -158,7 +157,7 @@ def _collapsed(table: Table, centres: np.ndarray) -> bool:
     return bool((gaps[:, 0] <= _COLLAPSE**2 * ((means - means[neighbours[:, 0]]) ** 2).sum(axis=1)).any())
 
 
-def _worth_trying(descent: Descent, table: Table, start: np.ndarray) -> tuple[float, ...]:
+def _worth_trying(descent: Descent, table: Rows, start: np.ndarray) -> tuple[float, ...]:
     """The ladder without the steps that collapse on a sample."""
     if _repeated(start).any():
         return _LADDER

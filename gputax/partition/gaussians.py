@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend.moments import Clusters, Form, Moments
-from gputax.backend.table import Table
+from gputax.backend.rows import AnyRows, Rows
 
 FORMS = {"full": Form.FULL, "tied": Form.FULL, "diag": Form.DIAGONAL, "spherical": Form.DIAGONAL}
 
@@ -43,7 +43,7 @@ class Gaussians(NamedTuple):
         clusters = Clusters(*(np.ascontiguousarray(part, dtype) for part in parts))
         return clusters, least + self.means.shape[1] * math.log(2 * math.pi) / 2
 
-    def holding(self, table: Table) -> Table:
+    def holding(self, table: AnyRows) -> AnyRows:
         """The table in a dtype that holds its energies."""
         table = table.squarable(self.means)
         span = np.maximum(table.high, self.means.max(axis=0)) - np.minimum(table.low, self.means.min(axis=0))
@@ -68,7 +68,7 @@ def compacted(each: np.ndarray, kind: str) -> np.ndarray:
     return each[0] if kind == "tied" else each[:, 0] if kind == "spherical" else each
 
 
-def variance_floor(table: Table) -> np.ndarray:
+def variance_floor(table: Rows) -> np.ndarray:
     """The least variance that a component may have along each feature. It scales with the feature."""
     steps = np.diff(np.sort(table.sample(1024).astype(float), axis=0), axis=0)
     floor = (100 * float(np.finfo(table.result_dtype).eps)) ** 2 * table.variance

@@ -4,12 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from gputax.backend.inputs import as_array, as_host
 from gputax.backend.moments import Array
 from gputax.backend.preparation import on_sphere, unit_rows
-from gputax.backend.selection import PLAIN
+from gputax.backend.rows import AnyRows, Rows
+from gputax.backend.selection import PLAIN, frees_gpu
 from gputax.backend.table import Table
 from gputax.checks import check_choice
 from gputax.distance import cdist
+from gputax.estimator import generator
+from gputax.partition.batches import Seen, absorbed
 from gputax.partition.descent import Fit
 from gputax.partition.prototypes import Prototypes
 from gputax.partition.whitening import Frame, descend_within
@@ -49,6 +53,9 @@ class KMeans(Prototypes):
     cluster_centers_, labels_, inertia_, n_iter_, backend_
     """
 
+    _seen: Seen | None = None  # what partial_fit has taken in
+    _mass = 0.0  # of the fitted rows, in the caller's weights
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -76,80 +83,95 @@ class KMeans(Prototypes):
         self.algorithm = algorithm
         self.copy_x = copy_x
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        array = self._read_to_fit(X)
+        array = self._read_source(X, to_fit=True)
         k = self._checked_k(array)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        with self._opened(array, k, sample_weight) as given, self._progress() as tick:
+        whitens = check_choice("metric", self.metric, _METRICS) in ("mahalanobis", "within")
+        with self._opened(array, sample_weight, labels=True) as given, self._progress() as tick:
             descent = self._descent(tick)
-            self._frame = Frame.of(given) if self._whitens() else None
-            table, blank = self._in_metric(given)
+            self._frame, self._seen = Frame.of(given) if whitens else None, None
+            table = self._in_metric(given)
             if table.mass == 0:
                 raise ValueError("Every row of X is zero, so the cosine metric has no direction to cluster.")
 
-            def run(table: Table, start: np.ndarray) -> Fit:
+            def run(table: Rows, start: np.ndarray) -> Fit:
                 if self.metric == "within":
                     return descend_within(descent, table, start)
                 return descent.run(table, unit_rows(PLAIN, start)[0] if descent.spherical else start)
 
             fit = self._best(table, k, run)
+            self._mass = given.mass * given.weight_unit
             if self._frame:
-                fit = self._unwhitened(given, fit)
-            self.inertia_ = _inertia(given, blank, fit.labels, fit.cost)
-            self._keep(table, fit)
+                self._keep(given, fit := self._unwhitened(given, fit))
+                self.inertia_ = given.total(self._bound(KMeans._cost)) * given.weight_unit
+            else:
+                self._keep(given, fit._replace(labels=None) if table.mass < given.mass else fit)
+                self.inertia_ = self._inertia(given, table, fit.cost) * given.weight_unit
         self._warn_of(fit)
         return self
 
-    def transform(self, X: Any) -> Array:
-        """Distances from each row to each centre."""
-        if not self._whitens():
-            return self._distances(X)
-        with self._opened(self._read_to_apply(X), len(self.cluster_centers_)) as given:
-            rows, centres = self._in_metric(given)[0].values, self._given_start(self.cluster_centers_)
-            return given.deliver(cdist(rows, centres.astype(rows.dtype), backend=given.backend.name))
+    @frees_gpu
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Takes in one more batch; the first is fitted as by `fit`. `labels_` and `inertia_` are the batch's.
 
-    def predict(self, X: Any) -> Array:
-        """The nearest centre of each row; of equally near ones, the first."""
-        return self._assign(X, None)[0]
+        Each centre is the mean of all rows that it has had. With `init="auto"`, a batch that lies far from
+        the centres has them relocated, so clusters that come late are found.
+        """
+        check_choice("For partial_fit, metric", self.metric, _METRICS[:2])
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        centres, spherical = self.cluster_centers_, self.metric == "cosine"
+        if self._seen is None:
+            sizes = np.bincount(as_host(as_array(self.labels_, "labels_")), minlength=len(centres))
+            self._seen = Seen(
+                sizes * (self._mass or sizes.sum()) / sizes.sum(), self.inertia_ * (1 + spherical)
+            )
+        rng = generator(self.random_state) if isinstance(self.init, str) and self.init == "auto" else None
+        with self._opened(self._read_source(X), sample_weight, labels=True) as given:
+            if (table := self._in_metric(given)).mass:
+                moved, self._seen = absorbed(table, centres, self._seen, rng, spherical)
+                centres = moved.astype(np.result_type(centres, given.result_dtype))
+            self._keep(given, Fit(centres, None, 0, self.n_iter_ + 1, True, False))
+            self.inertia_ = given.total(self._bound(KMeans._cost)) * given.weight_unit
+        return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
-        return -self._assign(X, sample_weight)[1]
+        return -self._summed(X, KMeans._cost, sample_weight)[0]
 
-    def _whitens(self) -> bool:
-        return check_choice("metric", self.metric, _METRICS) in ("mahalanobis", "within")
-
-    def _in_metric(self, table: Table) -> tuple[Table, Array]:
-        """The table on which Euclidean k-means does the job and, for cosine, which rows are zero."""
+    def _in_metric(self, rows: AnyRows) -> AnyRows:
+        """The rows on which Euclidean k-means does the job."""
         if self.metric == "cosine":
-            return on_sphere(table)
-        return self._frame.table(table) if self._frame else table, None
+            return rows.mapped(on_sphere)
+        return rows.mapped(self._frame.table) if self._frame else rows
 
     def _given_start(self, centres: np.ndarray) -> np.ndarray:
         return self._frame.points(centres) if self._frame else centres
 
-    def _unwhitened(self, given: Table, fit: Fit) -> Fit:
+    def _unwhitened(self, given: Rows, fit: Fit) -> Fit:
         assert self._frame
         centres = self._frame.back(fit.centres).astype(given.result_dtype)
         if fit.root is not None:
             self._frame = self._frame.then(fit.root)
-        labels, cost = self._labelled(self._in_metric(given)[0], centres)
-        return fit._replace(centres=centres, labels=labels, cost=cost)
+        return fit._replace(centres=centres, labels=None)
 
-    def _labelled(self, table: Table, centres: np.ndarray) -> tuple[Array, float]:
-        return table.assigned(self._given_start(centres))[:2]
+    def _labels(self, table: Table) -> Array:
+        table = self._in_metric(table)
+        labels = table.assigned(self._given_start(self.cluster_centers_)).labels
+        return labels if table.marks is None else labels * ~table.marks
 
-    def _assign(self, X: Any, sample_weight: Any) -> tuple[Array, float]:
-        with self._opened(self._read_to_apply(X), len(self.cluster_centers_), sample_weight) as given:
-            table, blank = self._in_metric(given)
-            labels, cost = self._labelled(table, self.cluster_centers_)
-            inertia = _inertia(given, blank, labels, cost)
-            return table.deliver(labels), inertia
+    def _cost(self, table: Table) -> float:
+        moved = self._in_metric(table)
+        return self._inertia(table, moved, moved.assigned(self._given_start(self.cluster_centers_)).cost)
 
+    def _inertia(self, given: Rows, moved: Rows, cost: float) -> float:
+        """1 - cos = |x - c|^2 / 2, and a row with no direction costs 1."""
+        return cost / 2 + (given.mass - moved.mass) if self.metric == "cosine" else cost
 
-def _inertia(table: Table, blank: Array, labels: Array, cost: float) -> float:
-    """The cost in the caller's terms. Rows with no direction cost 1 each, and are given label 0 here."""
-    if blank is not None:
-        labels *= ~blank
-        cost = cost / 2 + table.weighted_sum(blank)  # 1 - cos = |x - c|^2 / 2
-    return cost * table.weight_unit
+    def _distances(self, table: Table) -> Array:
+        if not self._frame:
+            return super()._distances(table)
+        rows, centres = self._in_metric(table).values, self._given_start(self.cluster_centers_)
+        return cdist(rows, centres.astype(rows.dtype), backend=table.backend.name)

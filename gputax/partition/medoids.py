@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
 from gputax.backend.inputs import as_host, as_parameter
 from gputax.backend.moments import Array
-from gputax.backend.selection import PLAIN
+from gputax.backend.selection import PLAIN, frees_gpu
 from gputax.backend.spaces import RowSpace, Space
 from gputax.backend.table import Table
 from gputax.checks import check_choice, check_clusters, check_count
@@ -61,6 +61,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         self.verbose = verbose
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
         rng, max_iter = generator(self.random_state), check_count("max_iter", self.max_iter)
         with self._opened(X, passes=2) as space, self._progress() as tick:

@@ -1,8 +1,7 @@
 """The Gaussian mixture estimator."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from gputax.backend import memory
 from gputax.backend.inputs import as_parameter
 from gputax.backend.moments import Array, Assignment, Form
-from gputax.backend.selection import Job
-from gputax.backend.table import Table, open_table
+from gputax.backend.rows import Rows
+from gputax.backend.selection import Job, frees_gpu
+from gputax.backend.table import Table
 from gputax.checks import check_choice, check_clusters, check_count, check_number
-from gputax.estimator import Estimator, generator
+from gputax.estimator import StreamingEstimator, generator
 from gputax.partition import seeding
 from gputax.partition.descent import Descent
 from gputax.partition.em import EM, Climb, sweep_for
@@ -30,7 +30,7 @@ _STARTS: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-class GaussianMixture(DensityMixin, Estimator):
+class GaussianMixture(DensityMixin, StreamingEstimator):
     """A mixture of Gaussians fitted by EM, with scikit-learn's arguments and attributes.
 
     Parameters
@@ -95,12 +95,13 @@ class GaussianMixture(DensityMixin, Estimator):
         self.verbose_interval = verbose_interval
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         resumed = self.warm_start and self.__sklearn_is_fitted__()
-        array = self._read_to_apply(X) if resumed else self._read_to_fit(X)
-        k = check_clusters("n_components", self.n_components, len(array))
+        array = self._read_source(X, to_fit=not resumed)
+        k = check_clusters("n_components", self.n_components, array.shape[0])
         max_iter, tol = check_count("max_iter", self.max_iter, 0), check_number("tol", self.tol)
-        with self._opened(array, k, sample_weight) as table, self._progress() as tick:
+        with self._opened(array, sample_weight, labels=True) as table, self._progress() as tick:
             em = EM(self._maximisation(table := table.squarable()), max_iter, tol, tick)
             best = em.run(table, self._model, self.lower_bound_) if resumed else self._best(em, table, k)
             self._keep(table, best)
@@ -113,19 +114,17 @@ class GaussianMixture(DensityMixin, Estimator):
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def predict(self, X: Any) -> Array:
-        """The component of greatest posterior probability."""
-        return self._apply(X).labels
+    def predict(self, X: Any, *, out: Any = None) -> Array:
+        """The component of greatest posterior probability. `out` may be a memmap."""
+        return self._per_row(X, GaussianMixture._labels, None, out, np.int32)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, out: Any = None) -> Array:
         """Posterior probabilities, n x k."""
-        return self._apply(X, memberships=True).memberships
+        return self._per_row(X, GaussianMixture._posteriors, lambda: len(self.means_), out)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, out: Any = None) -> Array:
         """The log density at each row."""
-        costs = self._apply(X, costs=True).costs
-        costs *= -1
-        return costs
+        return self._per_row(X, lambda model, table: -model._assign(table, costs=True).costs, None, out)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density."""
@@ -165,19 +164,17 @@ class GaussianMixture(DensityMixin, Estimator):
     def _kind(self) -> str:
         return check_choice("covariance_type", self.covariance_type, FORMS)
 
-    @contextmanager
-    def _opened(self, array: Array, k: int, sample_weight: Any) -> Iterator[Table]:
-        (n, d), form = array.shape, FORMS[self._kind]
+    def _job(self, n: int, d: int) -> Job:
+        k, form = check_count("n_components", self.n_components), FORMS[self._kind]
         memory.require(128 * k * form.sums_per_cluster(d), f"A mixture of {k:,} components in {d:,} features")
-        with open_table(array, self.backend, Job.of_clusters(n, d, k, form == Form.FULL)) as table:
-            yield table.weighted(sample_weight)
+        return Job.of_clusters(n, d, k, form == Form.FULL)
 
-    def _maximisation(self, table: Table) -> Maximisation:
+    def _maximisation(self, table: Rows) -> Maximisation:
         if self.reg_covar == "auto":
             return Maximisation(self._kind, 0, variance_floor(table))
         return Maximisation(self._kind, check_number('reg_covar, unless "auto",', self.reg_covar), None)
 
-    def _best(self, em: EM, table: Table, k: int) -> Climb:
+    def _best(self, em: EM, table: Rows, k: int) -> Climb:
         rng, given = generator(self.random_state), self._given(k, table.d)
         check_choice("init_params", self.init_params, _STARTS)
         n_init = check_count("n_init", self.n_init)
@@ -187,7 +184,7 @@ class GaussianMixture(DensityMixin, Estimator):
             best = climb if climb.likelihoods[-1] > best.likelihoods[-1] + 1e-6 else best
         return best
 
-    def _climb(self, em: EM, table: Table, given: dict[str, np.ndarray], rng: np.random.Generator) -> Climb:
+    def _climb(self, em: EM, table: Rows, given: dict[str, np.ndarray], rng: np.random.Generator) -> Climb:
         if len(given) == len(Gaussians._fields):
             return em.run(table, Gaussians(**given))
         if "means" in given:
@@ -214,7 +211,7 @@ class GaussianMixture(DensityMixin, Estimator):
             given["covariances"] = _inverted(expanded(precisions, self._kind, k, d))
         return given
 
-    def _keep(self, table: Table, climb: Climb) -> None:
+    def _keep(self, table: Rows, climb: Climb) -> None:
         self._model: Gaussians = climb.model
         weights, means, covariances = climb.model
         factors = climb.model.whitening()
@@ -230,28 +227,25 @@ class GaussianMixture(DensityMixin, Estimator):
             climb.converged,
         )
         self.lower_bound_: float = climb.likelihoods[-1] if climb.likelihoods else -np.inf
-        self.labels_ = self._assign(table).labels
-        self.backend_ = table.backend.name
+        self.backend_ = table.backend_name
+        self.labels_ = table.labelled(None, self._bound(GaussianMixture._labels))
 
     def _likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The log-likelihood, and the number of rows that the weights stand for."""
-        with self._opened(self._read_to_apply(X), len(self.means_), sample_weight) as table:
-            return -self._assign(table).cost * table.weight_unit, table.mass * table.weight_unit
+        return self._summed(X, lambda model, table: -model._assign(table).cost, sample_weight)
 
-    def _apply(self, X: Any, **wanted: bool) -> Assignment:
-        with self._opened(self._read_to_apply(X), len(self.means_), None) as table:
-            return self._assign(table, **wanted)
+    def _labels(self, table: Table) -> Array:
+        return self._assign(table).labels
+
+    def _posteriors(self, table: Table) -> Array:
+        return self._assign(table, memberships=True).memberships
 
     def _assign(self, table: Table, **wanted: bool) -> Assignment:
         table = self._model.holding(table)
         clusters, constant = self._model.clusters(table.dtype)
-        labels, cost, costs, memberships = sweep_for(table, self._model).assign(clusters, **wanted)
-        return Assignment(
-            table.deliver(labels),
-            cost + constant * table.mass,
-            None if costs is None else table.deliver(costs + constant),
-            None if memberships is None else table.deliver(memberships),
-        )
+        found = sweep_for(table, self._model).assign(clusters, **wanted)
+        costs = None if found.costs is None else found.costs + constant
+        return found._replace(cost=found.cost + constant * table.mass, costs=costs)
 
 
 def _inverted(precisions: np.ndarray) -> np.ndarray:

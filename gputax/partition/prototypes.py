@@ -1,7 +1,6 @@
 """What the estimators with one centre per cluster share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,18 +10,19 @@ from sklearn.utils import check_random_state
 
 from gputax.backend.inputs import as_parameter
 from gputax.backend.moments import Array
+from gputax.backend.rows import Rows
 from gputax.backend.selection import Job
-from gputax.backend.table import Table, open_table
+from gputax.backend.table import Table
 from gputax.checks import check_choice, check_clusters, check_count, check_number
 from gputax.distance import cdist
-from gputax.estimator import Estimator, generator
+from gputax.estimator import StreamingEstimator, generator
 from gputax.partition import seeding
 from gputax.partition.descent import Descent, Fit, is_better
 from gputax.partition.relocation import relocated
 from gputax.progress import Tick
 
 
-class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, StreamingEstimator):
     n_clusters: int
     init: Any
     n_init: int | str
@@ -31,33 +31,37 @@ class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     random_state: Any
     metric = "euclidean"
 
-    def transform(self, X: Any) -> Array:
-        """Distances from each row to each centre."""
-        return self._distances(X)
+    def predict(self, X: Any, *, out: Any = None) -> Array:
+        """The nearest centre of each row; of equally near ones, the first. `out` may be a memmap."""
+        return self._per_row(X, type(self)._labels, None, out, np.int32)
 
-    def _distances(self, X: Any) -> Array:
-        array = self._read_to_apply(X)
-        with self._opened(array, len(self.cluster_centers_)) as table:
-            centres = self.cluster_centers_.astype(table.squarable(self.cluster_centers_).dtype)
-            return table.deliver(cdist(table.values, centres, self.metric, backend=table.backend.name))
+    def transform(self, X: Any, *, out: Any = None) -> Array:
+        """Distances from each row to each centre."""
+        return self._per_row(X, type(self)._distances, lambda: self._n_features_out, out)
+
+    def _labels(self, table: Table) -> Array:
+        raise NotImplementedError
+
+    def _distances(self, table: Table) -> Array:
+        centres = self.cluster_centers_.astype(table.squarable(self.cluster_centers_).dtype)
+        return cdist(table.values, centres, self.metric, backend=table.backend.name)
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    @contextmanager
-    def _opened(self, array: Array, k: int, sample_weight: Any = None) -> Iterator[Table]:
-        with open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as table:
-            yield table.weighted(sample_weight)
+    def _job(self, n: int, d: int) -> Job:
+        job = Job.of_clusters(n, d, check_count("n_clusters", self.n_clusters))
+        return job._replace(state=n * d * {"euclidean": 0, "cosine": 8}.get(self.metric, 32))  # for copies
 
     def _checked_k(self, array: Array) -> int:
-        return check_clusters("n_clusters", self.n_clusters, len(array))
+        return check_clusters("n_clusters", self.n_clusters, array.shape[0])
 
     def _descent(self, tick: Tick) -> Descent:
         max_iter, tol = check_count("max_iter", self.max_iter), check_number("tol", self.tol)
         return Descent(max_iter, tol, tick, spherical=self.metric == "cosine")
 
-    def _starts(self, table: Table, k: int) -> Iterator[np.ndarray]:
+    def _starts(self, table: Rows, k: int) -> Iterator[np.ndarray]:
         named = isinstance(self.init, str)
         if self.n_init == "auto":
             count = (
@@ -78,26 +82,26 @@ class Prototypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             yield from (seeder(table.squarable(), k, rng) for _ in range(count))
         elif callable(self.init):
             state = check_random_state(rng.integers(1 << 31))
+            rows = table if isinstance(table, Table) else seeding.pool_for(table.squarable(), k, rng)
             for _ in range(count):
-                yield as_parameter(self.init(table.values, k, random_state=state), "init", (k, table.d))
+                yield as_parameter(self.init(rows.values, k, random_state=state), "init", (k, table.d))
         else:
             yield self._given_start(as_parameter(self.init, "init", (k, table.d)))
 
     def _given_start(self, centres: np.ndarray) -> np.ndarray:
         return centres
 
-    def _best(self, table: Table, k: int, run: Callable[[Table, np.ndarray], Fit]) -> Fit:
+    def _best(self, table: Rows, k: int, run: Callable[[Rows, np.ndarray], Fit]) -> Fit:
         fits = (run(table.squarable(start), start) for start in self._starts(table, k))
         best = next(fits)
         for fit in fits:
             best = fit if is_better(fit.cost, best.cost) else best
         return best
 
-    def _keep(self, table: Table, fit: Fit) -> None:
+    def _keep(self, table: Rows, fit: Fit) -> None:
         self.cluster_centers_: np.ndarray = fit.centres
-        self.labels_ = table.deliver(fit.labels)
-        self.n_iter_ = fit.n_iter
-        self.backend_ = table.backend.name
+        self.n_iter_, self.backend_ = fit.n_iter, table.backend_name
+        self.labels_ = table.labelled(fit.labels, self._bound(type(self)._labels))
 
     def _warn_of(self, fit: Fit) -> None:
         if fit.too_few_rows:

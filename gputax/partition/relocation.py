@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from gputax.backend.metrics import SQUARED
+from gputax.backend.rows import Rows
 from gputax.backend.selection import PLAIN
-from gputax.backend.table import Table
 from gputax.partition import seeding
 from gputax.partition.descent import Descent, Fit
 from gputax.progress import silent
@@ -23,7 +23,7 @@ _PATIENCE = 3  # failed rounds
 _WORTH = 0.01  # of an average cluster's cost
 
 
-def relocated(table: Table, k: int, rng: np.random.Generator, spherical: bool = False) -> np.ndarray:
+def relocated(table: Rows, k: int, rng: np.random.Generator, spherical: bool = False) -> np.ndarray:
     pool = seeding.pool_for(table, k, rng, 2 if k > 64 else 1)
     descent = Descent(_STEPS, 1e-3 / k, silent, spherical)
     best = descent.run(pool, seeding.plus_plus_in(pool, k, rng))

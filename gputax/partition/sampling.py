@@ -1,10 +1,12 @@
 """Small weighted samples that stand for a large table."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from gputax.backend.moments import Array
+from gputax.backend.rows import Rows
 from gputax.backend.table import Table
 
 _GOLDEN = np.uint32(2654435769)  # 2^32 / phi: its multiples spread evenly modulo 2^32
@@ -14,41 +16,69 @@ def sample_size(k: int) -> int:
     return max(4096, 16 * k)
 
 
-def subsample(table: Table, size: int, rng: np.random.Generator, importance: Array = None) -> Table:
+def subsample(
+    rows: Rows, size: int, rng: np.random.Generator, importance: Callable[[Table], Array] | None = None
+) -> Table:
     """About `size` rows, weighted so that sums over them estimate sums over the table, up to a factor.
 
-    Half are drawn by weight and half by weight x importance. Each row has its own draw, so rounding in
-    one row's importance cannot change which other rows are taken.
+    Half are drawn by weight and half by weight x importance. Each row has its own draw, so neither the
+    blocks nor rounding in one row's importance can change which other rows are taken.
     """
-    if len(table) <= size:
-        return table
-    backend, xp, weights = table.backend, table.backend.xp, table.weights
-    total = 0.0 if importance is None else table.weighted_sum(importance)
-    even = size / table.mass / (2 if total else 1)
+    if len(rows) <= size:
+        return rows.gathered()
+    total = 0.0
+    if importance:
+        rows = rows.mapped(lambda block: replace(block, marks=importance(block)), moves=False)
+        total = rows.total(lambda block: block.weighted_sum(block.marks))
+    rates = size / rows.mass / (2 if total else 1), total and size / 2 / total
     phase = rng.integers(1 << 32, dtype=np.uint32)
+    values, shares = map(
+        np.concatenate, zip(*rows.each(lambda block: _drawn(block, *rates, phase)), strict=True)
+    )
+    return Table(
+        rows.backend, rows.backend.take(values, rows.dtype), rows.low, rows.high, rows.result_dtype
+    ).weighted(shares)
+
+
+def _drawn(table: Table, even: float, by_mark: float, phase: np.uint32) -> tuple[np.ndarray, np.ndarray]:
+    backend, xp, weights = table.backend, table.backend.xp, table.weights
     found = {}
 
     def draw(rows: slice) -> None:
         chances = xp.full(rows.stop - rows.start, even)
-        if total:
-            chances += importance[rows].astype(np.float64) * (size / 2 / total)
+        if by_mark:
+            chances += table.marks[rows].astype(np.float64) * by_mark
         if weights is not None:
             chances *= weights[rows]
-        draws = xp.arange(rows.start, rows.stop).astype(np.uint32) * _GOLDEN + phase
+        draws = (
+            xp.arange(table.start + rows.start, table.start + rows.stop).astype(np.uint32) * _GOLDEN + phase
+        )
         taken = xp.flatnonzero(draws < chances * 2.0**32)
         found[rows.start] = taken + rows.start, xp.minimum(chances[taken], 1)
 
     backend.for_blocks(draw, len(table), 4)
     indices, chances = map(xp.concatenate, zip(*(found[start] for start in sorted(found)), strict=True))
     shares = (1 if weights is None else weights[indices]) / chances
-    return replace(table, values=table.values[indices], weights=None).weighted(shares)
+    return backend.to_host(table.values[indices]), backend.to_host(shares)
 
 
-def balanced(table: Table, centres: np.ndarray, size: int) -> Table:
+def cluster_sizes(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    def count(block: Table) -> np.ndarray:
+        return block.backend.to_host(
+            block.backend.xp.bincount(block.assigned(centres).labels, minlength=len(centres))
+        )
+
+    return rows.total(count)
+
+
+def balanced(rows: Rows, centres: np.ndarray, size: int) -> Table:
     """A subsample in which every centre's rows are well represented, however few they are."""
-    if len(table) <= size:
-        return table
-    xp, k = table.backend.xp, len(centres)
-    labels = table.assigned(centres).labels
-    rarity = 1 / xp.maximum(xp.bincount(labels, minlength=k), 1).astype(table.dtype)
-    return subsample(table, size, np.random.default_rng(0), rarity[labels])
+    if len(rows) <= size:
+        return rows.gathered()
+    rarity = 1 / np.maximum(cluster_sizes(rows, centres), 1).astype(rows.dtype)
+    return subsample(
+        rows,
+        size,
+        np.random.default_rng(0),
+        lambda block: block.backend.xp.asarray(rarity)[block.assigned(centres).labels],
+    )

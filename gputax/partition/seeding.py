@@ -1,11 +1,13 @@
 """Starting centres: greedy k-means++ on a sample that keeps the rare clusters."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from gputax.backend.metrics import SQUARED
 from gputax.backend.moments import Array
+from gputax.backend.rows import Rows
 from gputax.backend.selection import PLAIN, Job
 from gputax.backend.table import Table
 from gputax.partition.sampling import sample_size, subsample
@@ -14,41 +16,41 @@ _ROUNDS = 32  # with more centres than this, each round picks several
 _SCOUTS = 256  # centres that are enough to show which rows lie far from the bulk
 
 
-def pool_for(table: Table, k: int, rng: np.random.Generator, times: int = 1) -> Table:
+def pool_for(table: Rows, k: int, rng: np.random.Generator, times: int = 1) -> Table:
     size = times * sample_size(k)
     if len(table) <= 1.25 * size:
-        return table
+        return table.gathered()
     scouts = _grow(subsample(table, sample_size(k), rng), None, min(k, _SCOUTS), rng)
-    return subsample(table, size, rng, _gaps(table, scouts))
+    return subsample(table, size, rng, partial(_gaps, scouts))
 
 
 def plus_plus_in(pool: Table, k: int, rng: np.random.Generator) -> np.ndarray:
     return np.resize(_grow(pool, None, k, rng), (k, pool.d))
 
 
-def plus_plus(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
+def plus_plus(table: Rows, k: int, rng: np.random.Generator) -> np.ndarray:
     """k rows of the table. They repeat only if it has too few distinct ones."""
     return plus_plus_in(pool_for(table, k, rng), k, rng)
 
 
-def random_rows(table: Table, k: int, rng: np.random.Generator) -> np.ndarray:
+def random_rows(table: Rows, k: int, rng: np.random.Generator) -> np.ndarray:
     pool = subsample(table, sample_size(k), rng)
     weights = host_weights(pool)
     count = min(k, int(np.count_nonzero(weights)))
     return np.resize(pool.rows(rng.choice(len(pool), count, False, weights / weights.sum())), (k, table.d))
 
 
-def reseed(table: Table, centres: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, bool]:
+def reseed(table: Rows, centres: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, bool]:
     """Move the `lost` centres to rows far from the others. Also says whether there were enough such rows."""
     rng, kept, count = np.random.default_rng(0), centres[~lost], int(lost.sum())
-    pool = subsample(table, sample_size(len(centres)), rng, _gaps(table, kept))
+    pool = subsample(table, sample_size(len(centres)), rng, partial(_gaps, kept))
     found = _grow(pool, kept, count, rng)
     moved = centres.copy()
     moved[lost] = np.resize(np.concatenate([found, kept]), (count, table.d))
     return moved, len(found) == count
 
 
-def _gaps(table: Table, centres: np.ndarray) -> Array:
+def _gaps(centres: np.ndarray, table: Table) -> Array:
     """Each row's squared distance to the nearest centre."""
     return table.assigned(centres, costs=True).costs.astype(table.dtype, copy=False)
 
@@ -75,7 +77,7 @@ def _grow(pool: Table, kept: np.ndarray | None, count: int, rng: np.random.Gener
     if kept is None:
         gaps = backend.distances(pool.values[picked[0] : picked[0] + 1], pool.values, SQUARED)[0]
     else:
-        gaps = _gaps(pool, kept)
+        gaps = _gaps(kept, pool)
 
     while len(picked) < count and (odds := weights * (known := backend.to_host(gaps))).any():
         size = min(batch, count - len(picked))

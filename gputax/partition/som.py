@@ -8,17 +8,18 @@ from sklearn.base import ClusterMixin
 
 from gputax.backend import memory
 from gputax.backend.inputs import as_host
-from gputax.backend.moments import Array, Assignment, Clusters
-from gputax.backend.selection import Job
-from gputax.backend.table import Table, open_table
+from gputax.backend.moments import Array, Clusters
+from gputax.backend.rows import Rows
+from gputax.backend.selection import Job, frees_gpu
+from gputax.backend.table import Table
 from gputax.checks import check_choice, check_count, check_number
 from gputax.distance import nearest
-from gputax.estimator import Estimator, generator
+from gputax.estimator import StreamingEstimator, generator
 from gputax.partition.seeding import random_rows
 from gputax.projection import spectrum
 
 
-class SelfOrganizingMap(ClusterMixin, Estimator):
+class SelfOrganizingMap(ClusterMixin, StreamingEstimator):
     """A grid of nodes that is laid through the data, so that near nodes stand for near rows.
 
     In each epoch every node moves to the mean of the rows, weighted by a Gaussian of the distance on the grid
@@ -67,22 +68,16 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
         self.verbose = verbose
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
-        array, positions = self._read_to_fit(X), self._positions()
+        array, positions = self._read_source(X, to_fit=True), self._positions()
         k, last = len(positions), max(check_number("sigma", self.sigma), 1e-3)
         widths = np.geomspace(
             last, max(max(self.grid_shape) / 3, last), check_count("n_epochs", self.n_epochs)
         )[::-1]
-        with (
-            open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as given,
-            self._progress() as tick,
-        ):
+        with self._opened(array, labels=True) as given, self._progress() as tick:
             table = given.squarable()
-            nodes, sweep, pivot = (
-                self._start(table, positions),
-                table.backend.hard_sweep(table, k),
-                table.pivot.astype(float),
-            )
+            nodes, sweep, pivot = self._start(table, positions), table.sweep(k), table.pivot.astype(float)
             for width in widths:
                 sums = sweep.moments(Clusters(nodes)).sums
                 sums[:, 1:] += sums[:, :1] * (nodes - pivot)
@@ -91,25 +86,41 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
                 nodes[reached] = pivot + sums[reached, 1:] / sums[reached, :1]
                 tick(1)
             self.weights_, self.positions_ = nodes.astype(table.result_dtype), positions
-            self.labels_ = table.deliver(sweep.assign(Clusters(self.weights_.astype(table.dtype))).labels)
-        self.u_matrix_, self.backend_ = self._u_matrix(), table.backend.name
+            labels = sweep.assign(Clusters(self.weights_.astype(table.dtype))).labels
+            self.u_matrix_, self.backend_ = self._u_matrix(), table.backend_name
+            self.labels_ = given.labelled(labels, self._bound(SelfOrganizingMap._labels))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Each row's nearest node."""
-        return self._assign(X).labels
+    def predict(self, X: Any, *, out: Any = None) -> Array:
+        """Each row's nearest node. `out` may be a memmap."""
+        return self._per_row(X, SelfOrganizingMap._labels, None, out, np.int32)
 
     def quantization_error(self, X: Any) -> float:
         """The mean distance from a row to its nearest node."""
-        return self._assign(X).cost
+        total, n = self._summed(X, SelfOrganizingMap._distance)
+        return total / n
 
     def topographic_error(self, X: Any) -> float:
         """The share of rows whose two nearest nodes do not touch, by a side or a corner."""
-        array = self._read_to_apply(X)
+        torn, n = self._summed(X, SelfOrganizingMap._torn)
+        return torn / n
+
+    def _job(self, n: int, d: int) -> Job:
+        return Job.of_clusters(n, d, math.prod(self.grid_shape))
+
+    def _labels(self, table: Table) -> Array:
+        return table.assigned(self.weights_).labels
+
+    def _distance(self, table: Table) -> float:
+        return table.weighted_sum(table.assigned(self.weights_, costs=True).costs ** 0.5)
+
+    def _torn(self, table: Table) -> float:
         if len(self.weights_) == 1:
             return 0.0
-        first, second = self.positions_[as_host(nearest(array, self.weights_, 2, backend=self.backend)[1]).T]
-        return float((((first - second) ** 2).sum(axis=1) > 2.5).mean())
+        first, second = self.positions_[
+            as_host(nearest(table.values, self.weights_, 2, backend=table.backend.name)[1]).T
+        ]
+        return float((((first - second) ** 2).sum(axis=1) > 2.5).sum())
 
     def _positions(self) -> np.ndarray:
         if np.shape(self.grid_shape) != (2,):
@@ -121,7 +132,7 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
             return np.column_stack([rows * math.sqrt(0.75), columns + rows % 2 / 2])
         return np.column_stack([rows, columns]).astype(float)
 
-    def _start(self, table: Table, positions: np.ndarray) -> np.ndarray:
+    def _start(self, table: Rows, positions: np.ndarray) -> np.ndarray:
         if check_choice("init", self.init, ("pca", "random")) == "random" or len(table) == 1:
             return random_rows(table, len(positions), generator(self.random_state))
         found = spectrum.of_table(table, False, lambda variances: min(2, len(variances)))
@@ -156,9 +167,3 @@ class SelfOrganizingMap(ClusterMixin, Estimator):
         steps, neighbours = nearest(self.positions_, k=min(6, k - 1), backend="numpy")
         lengths = np.linalg.norm(self.weights_[neighbours] - self.weights_[:, None].astype(float), axis=2)
         return lengths.mean(axis=1, where=steps < 1.01).reshape(self.grid_shape)
-
-    def _assign(self, X: Any) -> Assignment:
-        array, k = self._read_to_apply(X), len(self.weights_)
-        with open_table(array, self.backend, Job.of_clusters(len(array), array.shape[1], k)) as given:
-            labels, _, squares, _ = given.assigned(self.weights_, costs=True)
-            return Assignment(given.deliver(labels), given.weighted_sum(squares**0.5) / len(given))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputax.backend.moments import Clusters, Form
 from gputax.backend.preparation import inverse_root
+from gputax.backend.rows import Rows
 from gputax.backend.table import Table
 from gputax.partition.descent import Descent, Fit
 
@@ -19,14 +20,14 @@ class Frame(NamedTuple):
     inverse: np.ndarray | None = None
 
     @classmethod
-    def of(cls, table: Table) -> "Frame":
+    def of(cls, table: Rows) -> "Frame":
         """The frame in which the covariance of the rows is the identity."""
         if len(table) <= table.d:
             raise ValueError(
                 f"{len(table)} rows are too few to estimate the covariance of {table.d} features."
             )
         table.backend.require(40 * table.d**2, f"The covariance of {table.d:,} features")
-        moments, n = table.backend.scatter(table := table.squarable(), Form.FULL, precise=True), len(table)
+        moments, n = (table := table.squarable()).scatter(Form.FULL, precise=True), len(table)
         covariance = moments.covariances(Form.FULL)[0] * (n / (n - 1))
         matrix = inverse_root(covariance, [table])
         return cls(table.pivot + moments.means()[0], matrix, matrix.T @ covariance)
@@ -46,14 +47,14 @@ class Frame(NamedTuple):
         return Frame(self.mean, self.matrix @ matrix)
 
 
-def _step(white: Table, centres: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _step(white: Rows, centres: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The masses and means of the clusters that are nearest under `root`. An empty one keeps its centre."""
-    turned = Frame(np.zeros(white.d), root).table(white)
-    moments = white.backend.hard_sweep(turned, len(centres)).moments(Clusters(centres @ root))
+    turned = white.mapped(Frame(np.zeros(white.d), root).table)
+    moments = turned.sweep(len(centres)).moments(Clusters(centres @ root))
     return moments.mass, centres + np.linalg.solve(root.T, moments.means().T).T
 
 
-def _root(white: Table, masses: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, float]:
+def _root(white: Rows, masses: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, float]:
     """A root of W^-1, and the d-th root of |W| / |T|. With T = I, W is what the means leave."""
     values, vectors = np.linalg.eigh(
         np.eye(white.d) - means.T * masses @ means / (masses.sum() * (1 - 1 / len(white)))
@@ -64,7 +65,7 @@ def _root(white: Table, masses: np.ndarray, means: np.ndarray) -> tuple[np.ndarr
     return vectors / np.sqrt(values), float(np.exp(np.log(values).mean()))
 
 
-def descend_within(descent: Descent, white: Table, start: np.ndarray) -> Fit:
+def descend_within(descent: Descent, white: Rows, start: np.ndarray) -> Fit:
     """k-means in `white`, whose covariance is the identity, whitened anew by W at each iteration."""
     first = replace(descent, max_iter=1).run(white, start)  # it reseeds what the start leaves empty
     centres, root, n_iter, converged = first.centres.astype(float), np.eye(white.d), 0, False

@@ -8,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from gputax.backend import memory
 from gputax.backend.inputs import as_parameter
 from gputax.backend.moments import Array, Form
-from gputax.backend.selection import Job
-from gputax.backend.table import open_table
+from gputax.backend.selection import Job, frees_gpu
+from gputax.backend.table import Table
 from gputax.checks import check_choice, check_count
-from gputax.estimator import Estimator
+from gputax.estimator import StreamingEstimator
 from gputax.projection.extraction import EXTRACTIONS, LEAST_UNIQUENESS, inverse
 from gputax.projection.pca import projected
 from gputax.projection.rotations import ROTATIONS
@@ -32,7 +32,7 @@ def as_correlation(matrix: Array, definite: bool = True) -> np.ndarray:
     return (R + R.T) / 2
 
 
-class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator):
     """Common factors of the correlation matrix.
 
     Parameters
@@ -69,20 +69,21 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self.max_iter = max_iter
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
-        n, d = (array := self._read_to_fit(X)).shape
+        n, d = (array := self._read_source(X, to_fit=True)).shape
         if n < 3:
             raise ValueError(f"Factor analysis needs at least 3 rows, but X has {n} (n_samples={n}).")
         memory.require(96 * d * d, f"The analysis of {d:,} features")
-        with open_table(array, self.backend, Job(n, n * d * d, n * d)) as table:
+        with self._opened(array) as table:
             if (table.low == table.high).any():
                 raise ValueError(
                     f"Column {self._names(table.low == table.high)} is constant, so it has no correlations."
                 )
-            moments = table.backend.scatter(table := table.squarable(), Form.FULL, precise=True)
+            moments = (table := table.squarable()).scatter(Form.FULL, precise=True)
         covariance = moments.covariances(Form.FULL)[0] * (n / (n - 1))
         self.mean_, self.scale_ = table.pivot + moments.means()[0], np.sqrt(np.diag(covariance))
-        return self._analyse(covariance / self.scale_ / self.scale_[:, None], table.backend.name)
+        return self._analyse(covariance / self.scale_ / self.scale_[:, None], table.backend_name)
 
     @classmethod
     def from_correlation(cls, R: Any, n_components: int | None = None, **options: Any) -> Self:
@@ -92,11 +93,15 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         model.mean_, model.scale_ = np.zeros(len(matrix)), np.ones(len(matrix))
         return model._analyse(matrix, "numpy")
 
-    def transform(self, X: Any) -> Array:
-        """Factor scores, by regression."""
-        return projected(
-            self._read_to_apply(X), self.mean_, self._weights / self.scale_[:, None], self.backend
-        )
+    def transform(self, X: Any, *, out: Any = None) -> Array:
+        """Factor scores, by regression. `out` may be a memmap."""
+        return self._per_row(X, FactorAnalysis._scores, lambda: self.n_components_, out)
+
+    def _scores(self, table: Table) -> Array:
+        return projected(table, self.mean_, self._weights / self.scale_[:, None])
+
+    def _job(self, n: int, d: int) -> Job:
+        return Job(n, n * d * d, n * d)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,8 +1,6 @@
 """Principal component analysis."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,17 +8,20 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gputax.backend.inputs import as_matrix, as_parameter
-from gputax.backend.moments import Array
+from gputax.backend import memory
+from gputax.backend.inputs import as_parameter, as_source
+from gputax.backend.moments import Array, Form
 from gputax.backend.preparation import inverse_or_zero
-from gputax.backend.selection import PLAIN, Job
-from gputax.backend.table import FLOAT32_LIMIT, Table, open_table, within
-from gputax.estimator import Estimator
+from gputax.backend.rows import FLOAT32_LIMIT, within
+from gputax.backend.selection import PLAIN, Job, frees_gpu
+from gputax.backend.sources.opening import per_row
+from gputax.backend.table import Table
+from gputax.estimator import StreamingEstimator
 from gputax.projection import spectrum
 from gputax.projection.spectrum import Count, Spectrum
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator):
     """Principal components, by eigendecomposition of the covariance or the correlation matrix.
 
     Parameters
@@ -65,17 +66,49 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.svd_solver = svd_solver
         self.random_state = random_state
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
-        array = self._read_to_fit(X)
-        if len(array) < 2:
+        array = self._read_source(X, to_fit=True)
+        if array.shape[0] < 2:
             raise ValueError("PCA needs at least 2 rows, but X has 1 sample.")
         count = self._counter(min(array.shape))
-        with self._opened(array, min(array.shape)) as table, self._progress() as tick:
+        with self._opened(array) as table, self._progress() as tick:
             table = table.squarable()
-            self._keep(spectrum.of_table(table, self.standardize, count), table.dtype, table.backend.name)
+            self._keep(
+                spectrum.of_table(table, self.standardize, count), table.dtype, table.backend_name, len(table)
+            )
             tick(1)
-        self.n_samples_ = len(array)
-        self.singular_values_ = np.sqrt(self.explained_variance_) * math.sqrt(len(array) - 1)
+        return self
+
+    @frees_gpu
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Takes in one more batch, of any size. The result is that of `fit` on all batches so far.
+
+        After a `fit` on over 512 features, or on fewer rows than features, it goes on from `get_covariance`.
+        """
+        seen = getattr(self, "n_samples_", 0)
+        array = self._read_source(X, to_fit=not seen)
+        count, (added, d) = self._counter(array.shape[1]), array.shape
+        memory.require(64 * d * d, f"The covariance of {d:,} features")
+        with self._opened(array) as table:
+            moments = (table := table.squarable()).scatter(Form.FULL, precise=True)
+            mean, squares, n = (
+                table.pivot + moments.means()[0],
+                added * moments.covariances(Form.FULL)[0],
+                seen + added,
+            )
+            if seen:  # Chan's update
+                old = (
+                    self.get_covariance() if self._spectrum.covariance is None else self._spectrum.covariance
+                )
+                gap = mean - self._spectrum.mean
+                squares += (seen - 1) * old + np.outer(gap, gap) * (seen * added / n)
+                mean = self._spectrum.mean + gap * (added / n)
+            found = spectrum.of_covariance(
+                table.backend, covariance := squares / max(n - 1, 1), self.standardize, count
+            )
+            dtype = np.result_type(table.dtype, self.mean_) if seen else table.dtype
+            self._keep(found._replace(mean=mean, covariance=covariance), dtype, table.backend_name, n)
         return self
 
     @classmethod
@@ -96,30 +129,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model._keep(found, np.dtype(float), PLAIN.name)
         return model
 
-    def transform(self, X: Any) -> Array:
-        """The rows' scores on the components."""
-        array = self._read_to_apply(X)
-        mean, scale, _, axes = self._spectrum
-        matrix = (axes / scale).T * (inverse_or_zero(self._deviations()) if self.whiten else 1)
-        return projected(array, mean, matrix, self.backend)
+    def transform(self, X: Any, *, out: Any = None) -> Array:
+        """The rows' scores on the components. `out` may be a memmap."""
+        return self._per_row(X, PCA._scores, lambda: self.n_components_, out)
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: Any, *, out: Any = None) -> Array:
         """The rows that have these scores."""
         check_is_fitted(self)
-        array, (mean, scale, _, axes) = as_matrix(X), self._spectrum
-        if array.shape[1] != len(axes):
-            raise ValueError(f"X has {array.shape[1]} columns, but there are {len(axes)} components.")
-        matrix = axes * scale * (self._deviations()[:, None] if self.whiten else 1)
-        with self._opened(array, len(mean)) as table:
-            origin = np.zeros(len(axes))
-            rows = table.backend.project(_holding(table, origin, matrix).values, origin, matrix)
-            rows += table.backend.take(mean, rows.dtype)
-            return table.deliver(rows)
+        n, k = (array := as_source(X)).shape
+        if k != self.n_components_:
+            raise ValueError(f"X has {k} columns, but there are {self.n_components_} components.")
+        job = Job(n, n * k * len(self.mean_), n * k)
+        return per_row(array, self.backend, job, self._bound(PCA._restored), len(self.mean_), out=out)
 
     def get_covariance(self) -> np.ndarray:
         """The covariance under probabilistic PCA: the kept components, and equal noise in the rest."""
         check_is_fitted(self)
-        _, scale, variances, axes = self._spectrum
+        _, scale, variances, axes, _ = self._spectrum
         excess = variances[: len(axes)] - self.noise_variance_
         return ((axes.T * excess) @ axes + self.noise_variance_ * np.eye(len(scale))) * np.outer(scale, scale)
 
@@ -127,27 +153,43 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         root = self._precision_root()
         return root @ root.T
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, out: Any = None) -> Array:
         """The log density of each row under probabilistic PCA."""
-        array, root, mean = self._read_to_apply(X), self._precision_root(), self._spectrum.mean
-        constant = float(np.log(np.diag(root)).sum()) - len(root) * math.log(2 * math.pi) / 2
-        with self._opened(array, len(root)) as table:
-            white = table.backend.project(_holding(table, mean, root).values, mean, root)
-            white *= white
-            return table.deliver(constant - white.sum(axis=1) / 2)
+        return self._per_row(X, PCA._densities, None, out)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density."""
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        total, n = self._summed(X, lambda model, table: table.weighted_sum(model._densities(table)))
+        return total / n
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    @contextmanager
-    def _opened(self, array: Array, width: int) -> Iterator[Table]:
-        with open_table(array, self.backend, Job(len(array), array.size * width, array.size)) as table:
-            yield table
+    def _job(self, n: int, d: int) -> Job:
+        return Job(n, n * d * min(n, d), n * d)
+
+    def _scores(self, table: Table) -> Array:
+        mean, scale, _, axes, _ = self._spectrum
+        return projected(
+            table, mean, (axes / scale).T * (inverse_or_zero(self._deviations()) if self.whiten else 1)
+        )
+
+    def _restored(self, table: Table) -> Array:
+        mean, scale, _, axes, _ = self._spectrum
+        rows = projected(
+            table, np.zeros(len(axes)), axes * scale * (self._deviations()[:, None] if self.whiten else 1)
+        )
+        rows += table.backend.take(mean, rows.dtype)
+        return rows
+
+    def _densities(self, table: Table) -> Array:
+        root = self._precision_root()
+        white = projected(table, self._spectrum.mean, root)
+        white *= white
+        return (
+            float(np.log(np.diag(root)).sum()) - len(root) * math.log(2 * math.pi) / 2 - white.sum(axis=1) / 2
+        )
 
     def _counter(self, most: int) -> Count:
         wanted: Any = most if self.n_components is None else self.n_components
@@ -160,7 +202,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             f"between 0 and 1; got {wanted!r}."
         )
 
-    def _keep(self, found: Spectrum, dtype: np.dtype, backend: str) -> None:
+    def _keep(self, found: Spectrum, dtype: np.dtype, backend: str, n: int = 0) -> None:
         self._spectrum = found
         self.n_components_ = k = len(found.axes)
         kept, rest = found.variances[:k], found.variances[k:]
@@ -172,10 +214,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.loadings_ = (found.axes.T * np.sqrt(kept)).astype(dtype)
         self.noise_variance_ = float(rest.mean()) if len(rest) else 0.0
         self.backend_ = backend
+        if n:
+            self.n_samples_, self.singular_values_ = n, np.sqrt(self.explained_variance_) * math.sqrt(n - 1)
 
     def _deviations(self) -> np.ndarray:
         """The scores' standard deviations; 0 where a component holds only rounding noise."""
-        _, _, variances, axes = self._spectrum
+        _, _, variances, axes, _ = self._spectrum
         kept = variances[: len(axes)]
         gross = axes**2 @ (kept @ axes**2)  # what its variance would be, if the features were independent
         noise = max(64 * np.finfo(float).eps * axes.shape[1], (64 * np.finfo(self.mean_.dtype).eps) ** 2)
@@ -190,14 +234,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             ) from None
 
 
-def projected(array: Array, origin: np.ndarray, matrix: np.ndarray, backend: str) -> Array:
-    with open_table(array, backend, Job(len(array), array.size * matrix.shape[1], array.size)) as table:
-        return table.deliver(table.backend.project(_holding(table, origin, matrix).values, origin, matrix))
-
-
-def _holding(table: Table, origin: np.ndarray, matrix: np.ndarray) -> Table:
-    """The table in a dtype that also holds the map."""
+def projected(table: Table, origin: np.ndarray, matrix: np.ndarray) -> Array:
+    """(rows - origin) @ matrix, in a dtype that also holds the map."""
     sizes = abs(matrix).max(axis=0)
-    if within(FLOAT32_LIMIT, np.zeros_like(sizes), sizes) and abs(origin).max() < FLOAT32_LIMIT:
-        return table
-    return table.in_float64()
+    narrow = within(FLOAT32_LIMIT, np.zeros_like(sizes), sizes) and abs(origin).max() < FLOAT32_LIMIT
+    return table.backend.project((table if narrow else table.in_float64()).values, origin, matrix)

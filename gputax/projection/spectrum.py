@@ -8,9 +8,11 @@ import numpy as np
 from gputax.backend import memory
 from gputax.backend.base import Backend
 from gputax.backend.moments import Array, Form
+from gputax.backend.rows import Rows
 from gputax.backend.table import Table
 
 Count = Callable[[np.ndarray], int]  # how many axes to keep, given all the variances
+_KEPT = 512  # features, up to which the covariance is kept for partial_fit
 
 
 class Spectrum(NamedTuple):
@@ -18,22 +20,25 @@ class Spectrum(NamedTuple):
     scale: np.ndarray  # what each feature was divided by
     variances: np.ndarray  # all of them, descending
     axes: np.ndarray  # the kept ones, as rows
+    covariance: np.ndarray | None = None  # of the features as given, where it is kept
 
 
-def of_table(table: Table, standardize: bool, count: Count) -> Spectrum:
-    n, d = table.values.shape
+def of_table(table: Rows, standardize: bool, count: Count) -> Spectrum:
+    n, d = len(table), table.d
     if n < d:
-        return _of_wide_table(table, standardize, count)
+        return _of_wide_table(table.gathered(), standardize, count)
     memory.require(64 * d * d, f"The covariance of {d:,} features")
     for precise in (table.dtype == np.float64, True):
-        moments = table.backend.scatter(table, Form.FULL, precise)
+        moments = table.scatter(Form.FULL, precise)
         covariance = moments.covariances(Form.FULL)[0] * (n / (n - 1))
         spectrum = of_covariance(table.backend, covariance, standardize, count)
         # Products in float32 err by a small share of the features' own variances.
         gross = spectrum.axes**2 @ ((np.diag(covariance) + moments.means()[0] ** 2) / spectrum.scale**2)
         if precise or (spectrum.variances[: len(gross)] >= 1e-3 * gross).all():
             break
-    return spectrum._replace(mean=table.pivot + moments.means()[0])
+    return spectrum._replace(
+        mean=table.pivot + moments.means()[0], covariance=covariance if d <= _KEPT else None
+    )
 
 
 def of_covariance(backend: Backend, covariance: np.ndarray, standardize: bool, count: Count) -> Spectrum:

@@ -25,7 +25,7 @@ def from_covariance(covariance: np.ndarray) -> np.ndarray:
 
 def pearson(table: Table) -> np.ndarray:
     table = table.squarable()
-    return from_covariance(table.backend.scatter(table, Form.FULL, precise=True).covariances(Form.FULL)[0])
+    return from_covariance(table.scatter(Form.FULL, precise=True).covariances(Form.FULL)[0])
 
 
 def shared_rows(backend: Backend, values: Array) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from gputax.backend.inputs import as_host
 from gputax.backend.moments import Array
+from gputax.backend.selection import frees_gpu
 from gputax.checks import check_choice, check_count, check_number, check_share
 from gputax.estimator import Estimator
 from gputax.hierarchy.trees import by_first_appearance
@@ -53,6 +54,7 @@ class CorrelationPleiades(TransformerMixin, Estimator):
         self.growth = growth
         self.backend = backend
 
+    @frees_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
         array = self._read_to_fit(X)
         found = correlation(

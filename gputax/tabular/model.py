@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gputax.backend.base import slices
 from gputax.backend.gower import Coding
 from gputax.backend.inputs import as_host, as_matrix
 from gputax.backend.spaces import RowSpace, open_space
 from gputax.distance import nearest_coded
-from gputax.hierarchy.trees import by_first_appearance
 from gputax.io.tables import DataTable
 from gputax.tabular.preparation import Preparation
 
@@ -58,7 +58,10 @@ class TableModel:
         labels = as_host(estimator.labels_)
         k = estimator.n_components if hasattr(estimator, "means_") else labels.max() + 1
         k = len(getattr(estimator, "cluster_centers_", range(k)))
-        numbers = by_first_appearance(np.concatenate([labels, np.arange(k)]))[len(labels) :]
+        seen: dict[int, None] = {}
+        for rows in slices(len(labels), 1 << 16):
+            seen |= dict.fromkeys(labels[rows].tolist()) if len(seen) < k else {}
+        numbers = np.argsort(list(seen | dict.fromkeys(range(k)))).astype(np.int32)
         members = None if hasattr(estimator, "predict") else Members.of(data, estimator.metric)
         return cls(preparation, estimator, id_column, numbers, members)
 

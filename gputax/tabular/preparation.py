@@ -1,14 +1,14 @@
 """What is done to a table before a method sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gputax.backend.moments import Form
 from gputax.backend.preparation import inverse_or_zero
-from gputax.backend.selection import PLAIN
-from gputax.backend.table import Table
+from gputax.backend.selection import Job
+from gputax.backend.sources.opening import open_rows
 from gputax.io.tables import DataTable
 
 # Scaling moves each column's zero and sign, which the first four read; gower scales by itself.
@@ -50,12 +50,16 @@ class Preparation:
         if metric == "gower":
             return cls(table.columns, list(table.text_columns) if text else [], None, None, None)
         medians = medians_of(table.values, table.columns)
-        if not standardize or metric in _AS_GIVEN:
-            return cls(table.columns, [], medians, None, None)
-        rows = Table.of(filled(table.values, medians), PLAIN).squarable()
-        moments, n = PLAIN.scatter(rows, Form.DIAGONAL), len(rows)
-        scale = np.sqrt(moments.covariances(Form.DIAGONAL)[0] * n / max(n - 1, 1))
-        return cls(table.columns, [], medians, rows.pivot + moments.means()[0], scale)
+        plain = cls(table.columns, [], medians, None, None)
+        return plain.scaling(plain(table.values, {})) if standardize and metric not in _AS_GIVEN else plain
+
+    def scaling(self, rows: Any) -> "Preparation":
+        """This preparation, and then the standardising of the rows that it gave."""
+        n, d = rows.shape
+        with open_rows(rows, "numpy", Job(n, 0, n * d)) as table:
+            moments = (table := table.squarable()).scatter(Form.DIAGONAL, precise=True)
+            scale = np.sqrt(moments.covariances(Form.DIAGONAL)[0] * n / max(n - 1, 1))
+            return replace(self, mean=table.pivot + moments.means()[0], scale=scale)
 
     def __call__(self, values: np.ndarray, text: dict[str, Any]) -> Any:
         """The data for the method, from the numbers in the order of `columns` and the text by name."""

@@ -38,7 +38,14 @@ def install():
         asarray=arrays.asarray,
         from_dlpack=lambda data: data.__dlpack__(),
         linalg=SimpleNamespace(eigh=arrays.on_device(np.linalg.eigh), qr=arrays.on_device(np.linalg.qr)),
-        cuda=SimpleNamespace(Device=arrays.Device, runtime=runtime),
-        get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
+        cuda=SimpleNamespace(
+            Device=arrays.Device,
+            runtime=runtime,
+            Stream=arrays.Stream,
+            get_current_stream=arrays.Stream,
+            alloc_pinned_memory=bytearray,
+        ),
+        get_default_memory_pool=lambda: arrays.POOL,
+        get_default_pinned_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
         RawModule=kernels.RawModule,
     )

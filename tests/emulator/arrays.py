@@ -1,5 +1,6 @@
 """Device arrays in host memory. Like CuPy's, they do not mix with NumPy's or turn into them unasked."""
 
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -38,6 +39,40 @@ class Device:
 
     def __exit__(self, *error):
         pass
+
+
+class Stream:
+    """Its copies land only when it is waited for."""
+
+    def __init__(self, non_blocking=False):
+        self.queued = []
+
+    def synchronize(self):
+        while self.queued:
+            np.copyto(*self.queued.pop(0), "no")
+
+
+class Pool:
+    """Counts the allocations. As in CuPy's pool, what is dropped stays held until it is freed."""
+
+    def __init__(self):
+        self.used = self.held = self.peak = 0
+
+    def count(self, size):
+        self.used += size
+        self.held, self.peak = max(self.held, self.used), max(self.peak, self.used)
+
+    def total_bytes(self):
+        return self.held
+
+    def free_bytes(self):
+        return self.held - self.used
+
+    def free_all_blocks(self):
+        self.held = self.used
+
+
+POOL = Pool()
 
 
 def unwrapped(value, host_allowed=False):
@@ -115,6 +150,11 @@ class ndarray(NDArrayOperatorsMixin):
     def get(self):
         return np.array(self.host, order="C")
 
+    def set(self, given, stream):
+        assert given.shape == self.shape and given.flags.c_contiguous
+        self.host[...] = np.ones((), self.dtype) if self.dtype.kind != "f" else np.nan
+        stream.queued.append((self.host, given))
+
     def guards_hold(self):
         owner = self.host.base
         return not isinstance(owner, _Guarded) or (owner[:GUARD].min() == owner[-GUARD:].min() == 255)
@@ -127,6 +167,8 @@ class _Guarded(np.ndarray):
 def empty(shape, dtype=float):
     owner = _Guarded(int(np.prod(shape)) * np.dtype(dtype).itemsize + 2 * GUARD, np.uint8)
     owner.fill(255)
+    POOL.count(owner.size)
+    weakref.finalize(owner, POOL.count, -owner.size)
     return ndarray(np.ndarray(shape, dtype, owner, GUARD))
 
 

@@ -10,6 +10,8 @@ are those of a plain search. Only rows that change cluster touch the sums.
 from __future__ import annotations
 
 import math
+import threading
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,8 +29,20 @@ if TYPE_CHECKING:
 
 _GROUP_WORK = 2048  # centres x features; a smaller group does not repay gathering its rows
 _MOST_GROUPS = 16
-_BATCH = 1 << 17  # rows that are listed at a time
+_BATCH = 1 << 16  # rows that are listed at a time
 _UNITS = np.eye(2, 4)
+
+
+@lru_cache(128)
+def _workspace(
+    thread: int, dtype: np.dtype, d: int, screened: bool
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """A thread's scratch for a search, and a list of rows. Fresh memory costs a fault for each page."""
+    width, chunk = block_width(dtype), 2 * cached_rows(d // 2 + 1, dtype, 1024)
+    tile = aligned((round_up(d, 8) // 2, width), np.int32) if screened else aligned((d, width), dtype)
+    lists = [np.empty(size, np.intp) for size in (chunk + width, chunk, chunk, chunk + 1)]
+    found = np.empty((4, width), dtype), np.empty((1, width), np.int32)
+    return (*lists, np.empty((4, chunk + 1), dtype), tile, *found), np.empty(_BATCH, np.intp)
 
 
 class BoundedSweep(Sweep):
@@ -39,7 +53,8 @@ class BoundedSweep(Sweep):
         groups = min(k // 32, k * d // _GROUP_WORK, d // 2, _MOST_GROUPS) if self.screened else 1
         self.span = round_up(-(-k // max(groups, 1)), 4)
         self.groups = -(-k // self.span)
-        self.parts = parts(n, (k // 16 + 2) * (d + 4), kernels.STRIDE, min(max(n // (48 * k), 2), 64))
+        work = (k // 16 + 2) * (d + 4)  # for a row, once the bounds hold
+        self.parts = parts(n, work, kernels.STRIDE, min(max(n // (48 * k), 2), max(n * work >> 24, 8), 64))
         self.weights = np.empty(0, table.dtype) if table.weights is None else table.weights
         self.slack = 2 * (d + 4) * float(np.finfo(table.dtype).eps)
         self.last: np.ndarray | None = None  # the centres that the bounds are for
@@ -102,23 +117,9 @@ class BoundedSweep(Sweep):
         return self.table.values, centres, *self.packed, pairs, terms, self.span, self.slack, screen_slack
 
     def _search(self, given: tuple[Any, ...], listed: np.ndarray, screened: bool) -> np.ndarray:
-        dtype, d = self.table.dtype, self.table.d
-        width, chunk = block_width(dtype), 2 * cached_rows(d // 2 + 1, dtype, 1024)
-        tile = aligned((self.packed[0].shape[1], width), np.int32) if screened else aligned((d, width), dtype)
-        lists = [np.empty(size, np.intp) for size in (chunk + width, chunk, chunk, chunk + 1)]
-        scratch = (
-            *lists,
-            np.empty((4, chunk + 1), dtype),
-            tile,
-            np.empty((4, width), dtype),
-            np.empty((1, width), np.int32),
-        )
-        left = np.empty(len(listed) * screened, np.intp)
-        return left[
-            : kernels.search_kernel(dtype, screened, self.groups > 1)(
-                given, listed, self.state, scratch, left
-            )
-        ]
+        scratch, left = _workspace(threading.get_ident(), self.table.dtype, self.table.d, screened)
+        kernel = kernels.search_kernel(self.table.dtype, screened, self.groups > 1)
+        return left[: kernel(given, listed, self.state, scratch, left)]
 
     def _label(self, centres: np.ndarray) -> None:
         if self.last is None:
@@ -131,7 +132,7 @@ class BoundedSweep(Sweep):
             rows = self.parts[place]
             for start in range(rows.start, rows.stop, _BATCH):
                 stop = min(start + _BATCH, rows.stop)
-                listed = np.empty(stop - start, np.intp)
+                listed = _workspace(threading.get_ident(), dtype, self.table.d, False)[1]
                 listed = listed[: kernels.loosen_kernel(dtype)(moves, start, stop, self.state, listed)]
                 self._search(given, self._search(given, listed, True) if self.screened else listed, False)
                 if self.sums is not None:

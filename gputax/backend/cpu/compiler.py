@@ -18,6 +18,7 @@ from gputax.backend.base import slices
 # Kernels allocate nothing, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _PART_WORK = 1 << 22  # multiply-adds; handing out less costs more than it gains
+_LONGEST_PART = 1 << 31  # Ctrl-C waits for the parts that have begun
 _MOST_PARTS = 64
 
 inlined = numba.njit(inline="always")
@@ -60,7 +61,7 @@ def parts(n: int, work: int, step: int, most: int = _MOST_PARTS) -> list[slice]:
     """Cut n rows of `work` multiply-adds each for the threads, at multiples of `step`."""
     if 0 < n * work < _PART_WORK:
         return [slice(0, n)]
-    count = min(power_of_two(n * work // _PART_WORK + 1), most)
+    count = max(min(power_of_two(n * work // _PART_WORK + 1), most), n * work // _LONGEST_PART)
     return slices(n, round_up(-(-n // count), step))
 
 

@@ -1,6 +1,7 @@
 """The CuPy backend: chooses a route for each pass from the shape of the job."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -10,8 +11,10 @@ from gputax.backend import memory
 from gputax.backend.base import FEW_ROWS, Backend, Sweep, slices
 from gputax.backend.cuda import device, distances, programs, sums
 from gputax.backend.cuda.device import xp
+from gputax.backend.cuda.feed import PinnedFeed
 from gputax.backend.cuda.search import CudaMatrixSearch, CudaPointSearch, uploaded
 from gputax.backend.cuda.sweeps import NarrowSweep, TiledHardSweep, TiledSoftSweep
+from gputax.backend.feeds import Feed
 from gputax.backend.inputs import as_host
 from gputax.backend.metrics import Measure
 from gputax.backend.moments import Array, Form, Moments
@@ -29,13 +32,19 @@ class CudaBackend(Backend):
 
     def __init__(self, resident: Array | None) -> None:
         """It works on the device of `resident`, or else on the current one."""
-        self.resident = resident
+        self.card = xp.cuda.runtime.getDevice() if resident is None else resident.device.id
 
     def active(self) -> AbstractContextManager[Any]:
-        return device.holding(self.resident)
+        return xp.cuda.Device(self.card)
 
     def require(self, size: float, what: str) -> None:
         memory.require(size, what, device.free_memory, "GPU memory")
+
+    def budget(self) -> float:
+        return memory.budget(device.free_memory)
+
+    def feed(self, shape: tuple[int, int], dtype: np.dtype) -> Feed:
+        return PinnedFeed(self, shape, dtype)
 
     def to_host(self, array: Array) -> np.ndarray:
         return as_host(array)
@@ -46,6 +55,14 @@ class CudaBackend(Backend):
             if array.dtype == dtype and array.flags.c_contiguous and array.data.ptr % 16 == 0:
                 return array
         self.require(array.size * np.dtype(dtype).itemsize, f"A {np.dtype(dtype)} copy of the data")
+        if isinstance(array, np.ndarray) and array.size > self.scratch and array.ndim == 2:
+            out, parts = xp.empty(array.shape, dtype), slices(len(array), self.scratch // 4 // array.shape[1])
+            blocks = self.feed((parts[0].stop, array.shape[1]), np.dtype(dtype))(
+                [partial(array.__getitem__, rows) for rows in parts]
+            )
+            for rows, block in zip(parts, blocks, strict=True):
+                out[rows] = block
+            return out
         if isinstance(array, np.ndarray):
             return xp.asarray(np.ascontiguousarray(array, dtype))
         return array.astype(dtype, order="C")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from gputax.backend.cuda.programs import Program
 
 _LEAST_CAPABILITY = 75
+_WORTH_FREEING = 1 << 24  # bytes; allocating less anew would slow a run of small calls
 _PROCESS = os.getpid()  # this module is imported just before CUDA starts
 
 
@@ -65,9 +65,16 @@ def _multiprocessors(device: int) -> int:
     return xp.cuda.Device(device).attributes["MultiProcessorCount"]
 
 
-def holding(array: Array | None) -> AbstractContextManager[Any]:
-    """Makes the array's device current."""
-    return nullcontext() if array is None else xp.cuda.Device(array.device.id)
+def release(card: int) -> None:
+    with xp.cuda.Device(card):
+        if (pool := xp.get_default_memory_pool()).free_bytes() > _WORTH_FREEING:
+            pool.free_all_blocks()
+            xp.get_default_pinned_memory_pool().free_all_blocks()
+
+
+def pinned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    count = shape[0] * shape[1]
+    return np.frombuffer(xp.cuda.alloc_pinned_memory(count * dtype.itemsize), dtype, count).reshape(shape)
 
 
 def adopt(data: Any) -> Array:

@@ -16,6 +16,8 @@ from gputax.backend.moments import Array, Assignment, Clusters, Form, Moments, P
 from gputax.backend.rules import Rule
 from gputax.backend.table import Table
 
+_QUEUED_WORK = 1 << 39  # multiply-adds that are queued at once; Ctrl-C waits for them
+
 
 def _rows(array: Array | None, rows: slice) -> Array | None:
     return None if array is None else array[rows]
@@ -53,7 +55,9 @@ class _DeviceSweep(Sweep):
         """Several steps are queued at once. Those after the last one change nothing, but take their time."""
         program, (k, d) = programs.plain("advance", centres.dtype), centres.shape
         moving, status = self._uploaded(Clusters(centres)), xp.zeros(3 + k)
-        for _ in range(min(steps, max(self.steps // 4, 2), 16)):
+        for _ in range(
+            min(steps, max(self.steps // 4, 2), 16, _QUEUED_WORK // (len(self.table) * k * d) + 1)
+        ):
             sums, _ = self._sums(moving)
             launch_threads(program, "move", 32 * k, sums, k, d, spherical, DEADBAND, moving.centres, status)
             launch(program, "judge", 1, 32, k, float(threshold), status)

@@ -1,4 +1,4 @@
-"""Workbooks, Parquet and .npy."""
+"""Workbooks, Parquet and bare matrices."""
 
 import os
 import pickle
@@ -73,18 +73,6 @@ def _of_arrow(array: Any) -> Column:
     return Column(pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string()))
 
 
-def open_npy(path: Path) -> np.ndarray:
-    """A matrix of real numbers, mapped rather than read."""
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except Exception as error:  # the header is parsed as Python text, which fails in many ways
-        raise ValueError(f"it is a damaged .npy file, or holds Python objects ({error}).") from None
-    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
-        raise ValueError(f"it must hold rows of real numbers, not {array.dtype} of shape {array.shape}.")
-    return array.reshape(len(array), -1)
-
-
-def read_npy(path: Path) -> Grid:
-    check_size(*(array := open_npy(path)).shape)
-    columns = [Column(typed=pa.array(np.array(column, float))) for column in array.T]
-    return Grid(columns, {}, [])
+def read_matrix(array: Any) -> Grid:
+    check_size(*array.shape)
+    return Grid([Column(typed=pa.array(np.array(column, float))) for column in np.asarray(array).T], {}, [])

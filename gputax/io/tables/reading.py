@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from gputax.backend.cpu import pool
 from gputax.checks import check_choice, check_count
+from gputax.io.arrays import open_array
 from gputax.io.tables import binary, layout
 from gputax.io.tables.cells import Column, Grid
 from gputax.io.tables.delimited import read_delimited
@@ -85,7 +86,7 @@ def read_table(
     header_row: int | None = None,
     skip_rows: Collection[int] = (),
 ) -> DataTable:
-    """Read CSV, TSV, text, xlsx, xls, ods, Parquet or .npy. What is not given is detected.
+    """Read CSV, TSV, text, xlsx, xls, ods, Parquet, .npy, Zarr or HDF5. What is not given is detected.
 
     Parameters
     ----------
@@ -98,6 +99,7 @@ def read_table(
     encoding, delimiter : str
     decimal : {".", ","}
     sheet : name, or number from 1
+        Also names one of several matrices in Zarr or HDF5.
     header_row : int
         From 1, as a spreadsheet counts; 0 if there is no header. Rows above it are not read.
     skip_rows : numbers of rows to leave out, such as units or totals
@@ -124,6 +126,8 @@ def read_table(
 
 def _grid(path: Path, encoding: str | None, delimiter: str | None, sheet: str | int | None) -> Grid:
     """The first bytes tell the format, since programs save text as .xls and workbooks as .csv."""
+    if (matrix := open_array(path, sheet)) is not None:
+        return binary.read_matrix(matrix)
     if path.exists() and not path.is_file():
         raise ValueError("it is not a regular file.")
     with path.open("rb") as file:
@@ -132,8 +136,6 @@ def _grid(path: Path, encoding: str | None, delimiter: str | None, sheet: str | 
         return binary.read_workbook(path, sheet)
     if sheet is not None:
         raise ValueError("it is no workbook, so it has no sheets.")
-    if start == b"\x93NUMPY":
-        return binary.read_npy(path)
     return (
         binary.read_parquet(path) if start[:5] == b"PAR1\x15" else read_delimited(path, encoding, delimiter)
     )
