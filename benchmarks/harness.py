@@ -44,13 +44,18 @@ def on_host(answer):
     return np.asarray(answer.get() if hasattr(answer, "get") else answer, float)
 
 
+def _goes_on(times, is_ours):
+    """A warm-up, then five runs or 0.1 s of them, within 2 s. A peer's run of over 3 s is its own warm-up."""
+    spent = sum(times[1:])
+    return (len(times) < 6 or spent < 0.1) and spent < 2 and (is_ours or min(times, default=0) < 3)
+
+
 def timed(job, run, data):
-    """The best of up to five runs after a warm-up; a run of over five seconds is its own warm-up."""
+    gc.collect()
     wait = cuda().xp.cuda.runtime.deviceSynchronize if job.on_gpu else lambda: None
     times = []
-    while len(times) < 6 and (sum(times[1:]) < 3) and not (times and min(times) > 5 and run is not job.ours):
+    while _goes_on(times, run is job.ours):
         answer = None
-        gc.collect()
         wait()
         start = time.perf_counter()
         answer = run(data)
@@ -74,6 +79,7 @@ def peak_memory(job, data):
     return peak
 
 
+RATIOS = []  # the ratio, our seconds, the job and the peer
 HEADER = "| Job | gputax, ms | Peak, MiB | Peer | Peer, ms | Ratio | Goal | Difference |\n" + "|---" * 8 + "|"
 
 

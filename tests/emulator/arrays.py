@@ -13,7 +13,6 @@ _METHODS = {
     "argmax",
     "argmin",
     "astype",
-    "copy",
     "max",
     "mean",
     "min",
@@ -146,6 +145,9 @@ class ndarray(NDArrayOperatorsMixin):
     @property
     def data(self):
         return SimpleNamespace(ptr=self.host.ctypes.data)
+
+    def copy(self):
+        return full(self.shape, self.host)
 
     def get(self):
         return np.array(self.host, order="C")
