@@ -104,6 +104,7 @@ def _compared(job, peer, data, seconds, ours):
         theirs, answer = timed(job, peer.run, data)
     except Exception as error:  # a peer's failure must not cost the other rows
         return f"failed: {' '.join(repr(error).split())[:80]} | | |", True
+    RATIOS.append((theirs / seconds, seconds, job.name, peer.label or peer.package))
     cells = (
         f"{theirs * 1e3:,.2f} | {theirs / seconds:.{1 + (theirs < seconds)}f}x | "
         f"{f'{peer.goal:.3g}x' if peer.goal else ''} | "

@@ -45,7 +45,7 @@ def variants(dtype):
     yield from (programs.screen(dtype, d) for d in (32, 64, 96, 128, 129))
     yield from (programs.shares(dtype, rule) for rule in (*ROUND_RULES, MIXTURE))
     yield from (programs.distances(dtype, SQUARED, columns) for columns in (32, 64))
-    for metric, weights in itertools.product(METRICS.values(), (None, np.ones(1))):
+    for metric, weights in itertools.product(set(METRICS.values()), (None, np.ones(1))):
         yield programs.distances(dtype, Measure(metric, weights=weights), 1000)
         yield programs.point_search(dtype, Measure(metric, weights=weights))
     for form, k, d in itertools.product(Form, (1, 64, 65), (3, 4, 15, 16)):

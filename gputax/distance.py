@@ -1,7 +1,7 @@
 """Distance matrices and nearest neighbours, with SciPy's metrics and arguments.
 
 Metrics: euclidean, sqeuclidean, seuclidean, mahalanobis, cityblock (or manhattan), chebyshev, minkowski,
-cosine, correlation, canberra, braycurtis, hamming, jaccard, dice and gower.
+cosine, correlation, canberra, braycurtis, hamming, jaccard, dice, rogerstanimoto, sokalsneath and gower.
 
 Options, as in SciPy: `p` for minkowski; the variances `V` for seuclidean and the inverse covariance `VI`
 for mahalanobis, both estimated once from all the rows if not given; feature weights `w` for the others.

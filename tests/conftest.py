@@ -1,10 +1,12 @@
 """Routes: "plain" and "compiled" are the CPU's two; "cupy" is a GPU if there is one, else the emulator."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -38,6 +40,8 @@ if EMULATED:
 def pytest_addoption(parser):
     parser.addoption("--wide-vectors", action="store_true", help="shape the CPU kernels as for AVX-512")
     parser.addoption("--big", action="store_true", help="run only the tests of sizes past 2^31")
+    parser.addoption("--small-card", action="store_true", help="limit the GPU to 8 GB and the code of sm_75")
+    parser.addoption("--every-kernel", action="store_true", help="fail unless every CUDA kernel is launched")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -50,6 +54,29 @@ def pytest_configure(config):
         from gputax.backend.cpu import compiler
 
         compiler._registers = lambda: (64, 4)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def card(request):
+    small, counted = (request.config.getoption(name) for name in ("--small-card", "--every-kernel"))
+    if not (small or counted):
+        yield
+        return
+    device, launched = selection.cuda(), set()
+    kernel, free = device._kernel, device.free_memory
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            device, "_kernel", lambda program, name, card: launched.add(name) or kernel(program, name, card)
+        )
+        if small and not EMULATED:
+            (pool := device.xp.get_default_memory_pool()).set_limit(7 << 30)
+            patch.setattr(device, "free_memory", lambda: min(free(), (7 << 30) - pool.used_bytes()))
+            patch.setattr(device, "_multiprocessors", lambda card: 36)
+            patch.setattr("cupy.cuda.compiler._get_arch", lambda: "75")
+            patch.setattr("cupy.cuda.compiler._use_ptx", True)  # which the driver compiles for this card
+        yield
+    sources = (path.read_text() for path in Path(device.__file__).parent.glob("kernels/*.cuh"))
+    assert not counted or launched >= set(re.findall(r"^KERNEL\(.*?\) (\w+)", "\n".join(sources), re.M))
 
 
 def pytest_report_header():
@@ -70,6 +97,7 @@ def route(request, monkeypatch):
         request.getfixturevalue("cupy")
     monkeypatch.setenv("GPUTAX_BACKEND", "cupy" if request.param == "cupy" else "numpy")
     monkeypatch.setattr(selection.Job, "repays_compiler", request.param != "plain")
+    monkeypatch.setattr("gputax.hierarchy.agglomeration.SCIPY_FROM", float("inf"))
     return request.param
 
 

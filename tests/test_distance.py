@@ -9,7 +9,7 @@ from gputax.backend.metrics import METRICS
 from gputax.distance import cdist, nearest, pdist
 from tests import naive
 
-BINARY = ("jaccard", "dice")
+BINARY = ("jaccard", "dice", "rogerstanimoto", "sokalsneath")
 
 
 def rows(n, d, metric="", seed=0):
@@ -17,7 +17,7 @@ def rows(n, d, metric="", seed=0):
     return (rng.random((n, d)) < 0.6) * 1.0 if metric in BINARY else np.round(rng.normal(size=(n, d)), 1)
 
 
-@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"manhattan", "gower"}))
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"manhattan", "l1", "l2", "gower"}))
 def test_every_metric_agrees_with_scipy(route, metric):
     X, Y, options = rows(67, 19, metric), rows(35, 19, metric), {"p": 3} if metric == "minkowski" else {}
     assert_allclose(cdist(X, Y, metric, **options), scipy.cdist(X, Y, metric, **options), rtol=1e-11)

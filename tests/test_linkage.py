@@ -2,13 +2,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import scipy.cluster.hierarchy as scipy
+import scipy.cluster.hierarchy
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 
+import gputax
 from gputax import AgglomerativeClustering, CombinedClustering
 from gputax.hierarchy import (
     assign,
@@ -274,3 +275,25 @@ def test_errors_name_the_cause(route, call, message):
 def test_a_matrix_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match=r"2,000,000 rows \(single, ward.* need none\) needs 7,450.6 GiB"):
         linkage(np.zeros((2_000_000, 1), "f4"), "average", backend="numpy")
+
+
+@pytest.mark.parametrize(
+    "method", ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
+)
+@pytest.mark.parametrize("shape", ["generic", "wide", "grid", "twins"])
+def test_the_shortcuts_for_small_tables_change_no_tree(method, shape, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(60, 70 if shape == "wide" else 3))
+    X = {"grid": X.round(), "twins": np.vstack([X, X[-2:]])}.get(shape, X)
+    quick = gputax.hierarchy.linkage(X, method)
+    monkeypatch.setattr("gputax.hierarchy.agglomeration.SCIPY_FROM", np.inf)
+    wide = gputax.hierarchy.linkage(X, method)
+    monkeypatch.setattr("gputax.hierarchy.agglomeration._is_wide", lambda space: False)
+    assert_allclose([quick, wide], [gputax.hierarchy.linkage(X, method)] * 2, rtol=1e-12)
+
+
+def test_optimal_ordering():
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    assert_allclose(
+        gputax.hierarchy.linkage(X, "ward", optimal_ordering=True),
+        scipy.cluster.hierarchy.linkage(X, "ward", optimal_ordering=True),
+    )

@@ -170,3 +170,9 @@ def test_noise_in_many_features_neither_hides_nor_makes_clusters():
     noise = rng.normal(size=(60, 1000))
     assert validity.choose_k(noise + np.arange(60)[:, None] % 3).best_k == 3
     assert validity.choose_k(noise + rng.normal(size=(60, 1))).best_k == 1
+
+
+def test_a_sampled_silhouette_draws_the_rows_of_scikit_learn():
+    X, labels = naive.blobs()
+    expected = sklearn.metrics.silhouette_score(X, labels, sample_size=50, random_state=3)
+    assert validity.silhouette_score(X, labels, sample_size=50, random_state=3) == pytest.approx(expected)

@@ -58,6 +58,10 @@ def _quotient(a: Any, b: Any, p: Any) -> Any:
     return ratio(a, b)
 
 
+def _doubled(a: Any, b: Any, p: Any) -> Any:
+    return ratio(2 * a, a + b)  # mismatches count twice
+
+
 def _add_powers(left: Pair, right: Pair, p: Any) -> Pair:
     """(a, b) stands for a^p b, where a is the largest gap so far, so that no power overflows."""
     largest = np.maximum(left[0], right[0])
@@ -107,8 +111,12 @@ METRICS = {
     "dice": Metric(
         lambda x, y, w: (_count((x != 0) ^ (y != 0), w), _count(x != 0, w) + _count(y != 0, w)), _quotient
     ),
+    "rogerstanimoto": Metric(lambda x, y, w: (_count((x != 0) ^ (y != 0), w), w), _doubled),
+    "sokalsneath": Metric(
+        lambda x, y, w: (_count((x != 0) ^ (y != 0), w), _count((x != 0) | (y != 0), w)), _doubled
+    ),
 }
-METRICS["manhattan"] = METRICS["cityblock"]
+METRICS |= {"manhattan": METRICS["cityblock"], "l1": METRICS["cityblock"], "l2": METRICS["euclidean"]}
 
 
 class Measure(NamedTuple):

@@ -103,7 +103,8 @@ class Rows(ABC):
     def sample(self, count: int) -> np.ndarray:
         """Up to `count` rows that have weight, always the same ones, on the host."""
         live = dict(self.each(_count_live)) if self.is_weighted else {0: len(self)}
-        n = sum(live.values())
+        if not (n := sum(live.values())):  # a block without weight
+            return self.rows(np.zeros(1, int))
         # Steps of the golden ratio spread evenly and fall in with no period of the data.
         places = np.arange(n) if n <= count else (np.arange(count) * (5**0.5 - 1) / 2 % 1 * n).astype(int)
         if n < len(self):

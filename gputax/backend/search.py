@@ -73,8 +73,16 @@ class MatrixSearch(Search):
         return each
 
 
-def least_by_key(values: np.ndarray, keys: np.ndarray) -> Found:
-    """Each row's least value and its column; of equal values the one with the least key."""
-    least = values.min(axis=1)
-    columns = np.where(values == least[:, None], keys, np.iinfo(np.int32).max).argmin(axis=1)
+def least_by_key(values: np.ndarray, own: np.ndarray, ids: np.ndarray) -> Found:
+    """Each row's least value and its column; of equal ones, that of least XOR. It spoils `values`."""
+    rows, columns = np.arange(len(values)), values.argmin(axis=1)
+    least, values[rows, columns] = values[rows, columns], np.inf
+    if len(tied := np.flatnonzero((values.min(axis=1) == least) & (least < np.inf))):
+        values[rows, columns] = least
+        keys = np.where(
+            values[tied] == least[tied, None],
+            np.broadcast_to(ids, values.shape)[tied] ^ own[tied, None],
+            np.iinfo(np.int32).max,
+        )
+        columns[tied] = keys.argmin(axis=1)
     return least, np.where(least < np.inf, columns, -1)

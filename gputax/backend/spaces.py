@@ -22,6 +22,7 @@ from gputax.backend.table import delivered, device_of
 from gputax.backend.twins import first_copies
 
 Lines = Callable[[Any], Array]  # some of a list's objects -> their distances to those of another list
+_SQUARE = 1 << 23  # distances
 WITHOUT_MATRIX = "single, ward, centroid and median linkage from rows need none"
 
 
@@ -41,6 +42,9 @@ class Space(ABC):
     @abstractmethod
     def new_matrix(self) -> Array:
         """A condensed matrix in that unit, which the caller may overwrite."""
+
+    def expect_many_passes(self) -> None:  # noqa: B027
+        """Lets a small space keep its distances."""
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The objects that are no copies, and a pair (original, copy) for each of the rest."""
@@ -66,6 +70,7 @@ class RowSpace(Space):
     ) -> None:
         super().__init__(backend, len(rows), rows)
         self.options, self.coding = options, coding
+        self.square: Array = None
         self.pairs = Pairs.of(backend, rows, None, metric, options)
         measure = self.pairs.measure
         self.by_squares = measure.metric.term is squared_gap  # then squares give the same order, sooner
@@ -75,6 +80,10 @@ class RowSpace(Space):
         """The metric's options, with what it estimated from these rows, for measuring new ones alike."""
         return estimated(self.pairs.source, self.pairs.measure.metric.prepare, self.options)
 
+    def expect_many_passes(self) -> None:
+        if self.n**2 <= _SQUARE:
+            self.square = self.backend.distances(self.pairs.X, self.pairs.X, self.pairs.measure)
+
     def _rows(self, ids: np.ndarray) -> Array:
         return self.pairs.X.take(self.backend.xp.asarray(ids), axis=0)
 
@@ -82,6 +91,11 @@ class RowSpace(Space):
         return self.backend.point_search(self._rows(ids), ids, self.searched, None)
 
     def lines(self, ids: np.ndarray, among: np.ndarray | None = None) -> Lines:
+        if (square := self.square) is not None:
+            own, members = (self.backend.xp.asarray(each) for each in (ids, ids if among is None else among))
+            if len(members) == self.n and np.array_equal(ids if among is None else among, np.arange(self.n)):
+                return lambda some: square.take(own[some], axis=0)
+            return lambda some: square[own[some][:, None], members]
         rows = self._rows(ids)
         others = rows if among is None else self._rows(among)
         return lambda some: self.backend.distances(rows[some], others, self.pairs.measure)

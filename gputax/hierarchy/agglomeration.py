@@ -10,6 +10,7 @@ import numpy as np
 from gputax.backend.inputs import as_parameter
 from gputax.backend.linkages import LINKAGES, Linkage, with_coefficients
 from gputax.backend.metrics import METRICS
+from gputax.backend.selection import PLAIN
 from gputax.backend.spaces import RowSpace, Space
 from gputax.checks import check_choice
 from gputax.hierarchy.forests import CentreForest, MatrixForest, MergingForest
@@ -18,6 +19,7 @@ from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick
 
 Merges = tuple[np.ndarray, np.ndarray]  # pairs of ids, and the distance of each
+SCIPY_FROM = 16  # objects; fewer do not show whether distances tie
 
 
 def rule_of(method: Any, beta: float) -> Linkage:
@@ -36,16 +38,16 @@ def needs_matrix(linkage: Linkage) -> bool:
 
 def agglomerate(space: Space, linkage: Linkage, tick: Tick, weights: np.ndarray | None = None) -> np.ndarray:
     """The linkage matrix. An object with a weight counts as a cluster of that size."""
+    if linkage.share and isinstance(space, RowSpace):
+        _check_euclidean(space)
+    if weights is None and space.backend is PLAIN and (tree := _by_scipy(space, linkage)) is not None:
+        tick(len(tree))
+        return tree
     if linkage is LINKAGES["single"]:
         return from_edges(*spanning_tree(space, tick)[:2])
     sizes = np.ones(space.n) if weights is None else weights.astype(float)
-    if not (linkage.share and isinstance(space, RowSpace)):
+    if not (linkage.share and isinstance(space, RowSpace)) or _is_wide(space):
         return from_edges(*_merges(MatrixForest(space, linkage, sizes), tick))
-    if not (space.by_squares and space.pairs.measure.metric.finish is METRICS["euclidean"].finish):
-        raise ValueError(
-            "Ward, centroid and median linkage are defined for Euclidean distances only: use the metric "
-            '"euclidean", "seuclidean" or "mahalanobis", or another linkage.'
-        )
     ids, twins = space.distinct()
     np.add.at(sizes, twins[:, 0], sizes[twins[:, 1]])
     sizes[twins[:, 1]] = 0
@@ -54,6 +56,39 @@ def agglomerate(space: Space, linkage: Linkage, tick: Tick, weights: np.ndarray 
         return from_edges(twins, np.zeros(len(twins)))
     pairs, heights = _merges(CentreForest(space, linkage, sizes), tick)
     return from_edges(np.concatenate([twins, pairs]), np.concatenate([np.zeros(len(twins)), heights]))
+
+
+def _is_wide(space: RowSpace) -> bool:
+    """With many features and few rows, a matrix is updated sooner than the centres are searched."""
+    return space.pairs.X.shape[1] >= 64 and space.n <= 4096 and space.pairs.X.dtype == np.float64
+
+
+def _check_euclidean(space: RowSpace) -> None:
+    if not (space.by_squares and space.pairs.measure.metric.finish is METRICS["euclidean"].finish):
+        raise ValueError(
+            "Ward, centroid and median linkage are defined for Euclidean distances only: use the metric "
+            '"euclidean", "seuclidean" or "mahalanobis", or another linkage.'
+        )
+
+
+def _by_scipy(space: Space, linkage: Linkage) -> np.ndarray | None:
+    """A small tree is quickest in SciPy's compiled loop. Its rule for ties differs, so those stay here."""
+    from scipy.cluster import hierarchy
+
+    name = next((name for name, each in LINKAGES.items() if each is linkage), None)
+    if name is None or space.n < SCIPY_FROM or not isinstance(space, RowSpace):
+        return None
+    some = np.sort(space.backend.distances(space.pairs.X[:2], space.pairs.X[2:], space.searched), axis=None)
+    if 16 * np.count_nonzero(some[1:] == some[:-1]) > len(some):
+        return None
+    space.backend.pairwise(
+        space.pairs.X, None, space.pairs.measure, matrix := np.empty(math.comb(space.n, 2))
+    )
+    tree = hierarchy.linkage(matrix, name)
+    if not np.diff(np.sort(tree[:, 2]), prepend=0).all():
+        return None
+    tree[:, 2] = space.unscaled(tree[:, 2])
+    return tree
 
 
 def _merges(forest: MergingForest, tick: Tick) -> Merges:

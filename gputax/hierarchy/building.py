@@ -23,6 +23,7 @@ def linkage(
     X: Any,
     method: Any = "single",
     metric: str = "euclidean",
+    optimal_ordering: bool = False,
     *,
     beta: float = -0.25,
     backend: str = "auto",
@@ -39,6 +40,8 @@ def linkage(
         p is the cluster that holds the lower row.
     metric : str
         One of `gputax.distance`, or "precomputed" for a square or condensed matrix.
+    optimal_ordering : bool
+        Turn the branches so that neighbouring leaves are nearest, by SciPy. It is slow for large trees.
     beta : float
         Of "flexible", whose ap and aq are (1 - beta) / 2.
     backend : {"auto", "numpy", "cupy"}
@@ -47,7 +50,13 @@ def linkage(
     """
     rule = rule_of(method, beta)
     with open_space(X, metric, options, backend, needs_matrix(rule)) as space:
-        return agglomerate(space, rule, silent)
+        matrix = space.backend.to_host(space.new_matrix()).astype(float) if optimal_ordering else None
+        tree = agglomerate(space, rule, silent)
+    if matrix is None:
+        return tree
+    from scipy.cluster.hierarchy import optimal_leaf_ordering
+
+    return optimal_leaf_ordering(tree, matrix)
 
 
 @frees_gpu

@@ -59,8 +59,8 @@ class AgglomerativeClustering(TreeClustering):
     metric_params : dict, optional
     verbose, backend
         As for `KMeans`.
-    compute_distances, compute_full_tree
-        Accepted as in scikit-learn; the whole tree is always built.
+    compute_distances, compute_full_tree, memory, connectivity
+        Accepted as in scikit-learn. The whole tree is always built, and `connectivity` must be None.
 
     Attributes
     ----------
@@ -80,6 +80,8 @@ class AgglomerativeClustering(TreeClustering):
         backend: str = "auto",
         compute_distances: bool = True,
         compute_full_tree: bool | str = True,
+        memory: Any = None,
+        connectivity: None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.linkage = linkage
@@ -91,8 +93,12 @@ class AgglomerativeClustering(TreeClustering):
         self.backend = backend
         self.compute_distances = compute_distances
         self.compute_full_tree = compute_full_tree
+        self.memory = memory
+        self.connectivity = connectivity
 
     def _needs_matrix(self) -> bool:
+        if self.connectivity is not None:
+            raise ValueError("Trees under a connectivity constraint are not supported.")
         return needs_matrix(rule_of(self.linkage, self.beta))
 
     def _build(self, space: Space, tick: Tick) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gputax.backend.inputs import as_array, as_host
-from gputax.backend.moments import Array
+from gputax.backend.moments import Array, Clusters
 from gputax.backend.preparation import on_sphere, unit_rows
 from gputax.backend.rows import AnyRows, Rows
 from gputax.backend.selection import PLAIN, frees_gpu
@@ -104,11 +104,10 @@ class KMeans(Prototypes):
             fit = self._best(table, k, run)
             self._mass = given.mass * given.weight_unit
             if self._frame:
-                self._keep(given, fit := self._unwhitened(given, fit))
-                self.inertia_ = given.total(self._bound(KMeans._cost)) * given.weight_unit
+                fit = self._unwhitened(given, fit)
+                self._keep_anew(given, self._in_metric(given), fit)
             else:
-                self._keep(given, fit._replace(labels=None) if table.mass < given.mass else fit)
-                self.inertia_ = self._inertia(given, table, fit.cost) * given.weight_unit
+                self._keep_all(given, table, fit)
         self._warn_of(fit)
         return self
 
@@ -130,11 +129,11 @@ class KMeans(Prototypes):
             )
         rng = generator(self.random_state) if isinstance(self.init, str) and self.init == "auto" else None
         with self._opened(self._read_source(X), sample_weight, labels=True) as given:
-            if (table := self._in_metric(given)).mass:
-                moved, self._seen = absorbed(table, centres, self._seen, rng, spherical)
-                centres = moved.astype(np.result_type(centres, given.result_dtype))
-            self._keep(given, Fit(centres, None, 0, self.n_iter_ + 1, True, False))
-            self.inertia_ = given.total(self._bound(KMeans._cost)) * given.weight_unit
+            if not (table := self._in_metric(given)).mass:
+                return self
+            moved, self._seen = absorbed(table, centres, self._seen, rng, spherical)
+            centres = moved.astype(np.result_type(centres, given.result_dtype))
+            self._keep_anew(given, table, Fit(centres, None, 0, self.n_iter_ + 1, True, False))
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -156,6 +155,16 @@ class KMeans(Prototypes):
         if fit.root is not None:
             self._frame = self._frame.then(fit.root)
         return fit._replace(centres=centres, labels=None)
+
+    def _keep_anew(self, given: Rows, moved: Rows, fit: Fit) -> None:
+        """Keeps centres that no sweep has yet labelled the rows by."""
+        moved = moved.squarable(centres := self._given_start(fit.centres))
+        labels, cost, *_ = moved.sweep(len(centres)).assign(Clusters(centres.astype(moved.dtype)))
+        self._keep_all(given, moved, fit._replace(labels=labels, cost=cost))
+
+    def _keep_all(self, given: Rows, moved: Rows, fit: Fit) -> None:
+        self._keep(given, fit._replace(labels=None) if moved.is_weighted and self.metric == "cosine" else fit)
+        self.inertia_ = self._inertia(given, moved, fit.cost) * given.weight_unit
 
     def _labels(self, table: Table) -> Array:
         table = self._in_metric(table)

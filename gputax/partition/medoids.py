@@ -66,6 +66,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         rng, max_iter = generator(self.random_state), check_count("max_iter", self.max_iter)
         with self._opened(X, passes=2) as space, self._progress() as tick:
             best = None
+            space.expect_many_passes()
             for _ in range(check_count("n_init", self.n_init)):
                 medoids = Medoids(space, self._start(space, rng))
                 outcome = medoids.improve(max_iter, rng, tick)

@@ -34,7 +34,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator)
         Give the scores unit variance. A component with no variance scores 0.
     verbose, backend
         As for `KMeans`.
-    copy, svd_solver, random_state
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         Accepted as in scikit-learn. They change nothing: the result is exact, and X is never modified.
 
     Attributes
@@ -55,6 +55,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator)
         backend: str = "auto",
         copy: bool = True,
         svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -64,6 +68,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator)
         self.backend = backend
         self.copy = copy
         self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
     @frees_gpu
@@ -196,7 +204,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator)
         if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 1 <= int(wanted) <= most:
             return lambda variances: int(wanted)
         if isinstance(wanted, Real) and 0 < (share := float(wanted)) < 1:
-            return lambda variances: min(int((variances.cumsum() <= share * variances.sum()).sum()) + 1, most)
+            return lambda variances: min(
+                int(((variances / (variances.sum() or 1)).cumsum() <= share).sum()) + 1, most
+            )
         raise ValueError(
             f"n_components must be a count from 1 to {most} (the lesser of rows and features), or a share "
             f"between 0 and 1; got {wanted!r}."

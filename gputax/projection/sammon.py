@@ -18,7 +18,6 @@ from gputax.projection import spectrum
 from gputax.projection.descent import descend
 
 _LANDMARKS = 512
-_KEPT = 1 << 20  # distances that are kept from one iteration to the next
 _MOST_AXES = 16
 _PATIENCE = 5  # iterations over which the gain is judged
 
@@ -138,9 +137,8 @@ class _Stress:
 
     def __init__(self, space: Space, exponent: float) -> None:
         self.backend, self.n, self.exponent = space.backend, space.n, exponent
+        space.expect_many_passes()
         self.lines = space.lines(np.arange(space.n))
-        if space.n**2 <= _KEPT:
-            self.lines = self.lines(slice(None)).__getitem__
         self.unit, self.norm = float(self.lines(slice(8)).max()) or 1.0, 1.0
         self.last: tuple[Any, Any] = None, None
 
@@ -152,7 +150,7 @@ class _Stress:
             def fill(rows: slice) -> None:
                 out[rows] = backend.stress(self.lines(rows), rows.start, axes, 1 / self.unit, self.exponent)
 
-            backend.for_blocks(fill, self.n, min(self.n, backend.scratch // 32))
+            backend.for_blocks(fill, self.n, min(8 * self.n, backend.scratch // 32))
             self.last = point, backend.to_host(out)
             self.norm = float(self.last[1][:, 2].sum()) or 1.0
             if not np.isfinite(self.norm + self.last[1][:, 0].sum()):

@@ -16,7 +16,7 @@ from gputax.io.tables import DataTable
 from gputax.methods import TREES, Recipe
 from gputax.tabular.preparation import Preparation, filled, medians_of
 from gputax.validity.choice import Choice
-from gputax.validity.resampling import rows_of
+from gputax.validity.groups import rows_of
 from gputax.validity.spread import Profile
 
 MATRIX_ROWS, PAIR_ROWS, MOST_COLUMNS, MOST_GROUPS = 500, 5000, 200, 500

@@ -137,11 +137,12 @@ def _grow(strengths: np.ndarray, chain: bool) -> np.ndarray:
 
 
 def _line(array: Array, x: int, y: int) -> tuple[float, float]:
-    pair = array[:, [x, y]].astype(float)
-    if len(pair := pair[(pair == pair).all(axis=1)]) < 2:
+    pair = array.T[[x, y]].astype(float, order="C")
+    if not (known := (pair == pair).all(axis=0)).all():
+        pair = pair[:, known]
+    if pair.shape[1] < 2:
         return np.nan, np.nan
-    first = pair[0].copy()
-    pair -= first
-    pair -= (rest := pair.mean(axis=0))
-    (spread, product), means = as_host(pair[:, 0] @ pair), as_host(first + rest)
+    pair -= (first := pair[:, :1].copy())
+    pair -= (rest := pair.mean(axis=1, keepdims=True))
+    (spread, product), means = as_host(pair @ pair[0]), as_host(first + rest)[:, 0]
     return (product / spread, means[1] - product / spread * means[0]) if spread > 0 else (np.nan, np.nan)

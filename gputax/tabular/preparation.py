@@ -11,8 +11,8 @@ from gputax.backend.selection import Job
 from gputax.backend.sources.opening import open_rows
 from gputax.io.tables import DataTable
 
-# Scaling moves each column's zero and sign, which the first four read; gower scales by itself.
-_AS_GIVEN = ("jaccard", "dice", "canberra", "braycurtis", "gower")
+# Scaling moves each column's zero and sign, which these metrics read; gower scales by itself.
+_AS_GIVEN = ("jaccard", "dice", "rogerstanimoto", "sokalsneath", "canberra", "braycurtis", "gower")
 
 
 def check_finite(table: DataTable) -> None:

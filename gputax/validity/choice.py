@@ -14,8 +14,9 @@ from gputax.estimator import generator
 from gputax.hierarchy.estimators import TreeClustering
 from gputax.hierarchy.trees import cut
 from gputax.partition.kmeans import KMeans
+from gputax.validity.groups import rows_of
 from gputax.validity.pairs import silhouette_score
-from gputax.validity.resampling import fresh, labels_by, rows_of
+from gputax.validity.resampling import fresh, labels_by
 from gputax.validity.spread import spread_of
 
 _SAMPLE = 2000  # rows for the silhouette, and for a reference table

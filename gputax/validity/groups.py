@@ -1,10 +1,10 @@
-"""Labels as runs of rows."""
+"""Labels as runs of rows, and subsets of rows."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputax.backend.inputs import as_array, as_host, on_device
+from gputax.backend.inputs import as_array, as_host, as_matrix, on_device
 
 
 class Groups(NamedTuple):
@@ -32,3 +32,11 @@ class Groups(NamedTuple):
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.sizes) - self.sizes
+
+
+def rows_of(X: Any, rows: np.ndarray, metric: Any) -> Any:
+    if metric == "precomputed":
+        return as_matrix(X)[rows][:, rows]
+    if hasattr(X, "columns"):
+        return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+    return [X[row] for row in rows] if isinstance(X, list) else X[rows]

@@ -8,7 +8,8 @@ import numpy as np
 from gputax.backend.inputs import as_host
 from gputax.backend.moments import Array
 from gputax.backend.spaces import Space, open_space
-from gputax.validity.groups import Groups
+from gputax.checks import check_count
+from gputax.validity.groups import Groups, rows_of
 
 Reduce = Callable[[str], Array]  # a block's distances to each group, reduced in the way named
 
@@ -58,9 +59,23 @@ def silhouette_samples(
 
 
 def silhouette_score(
-    X: Any, labels: Any, *, metric: str = "euclidean", backend: str = "auto", **options: Any
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    backend: str = "auto",
+    **options: Any,
 ) -> float:
-    """The mean of `silhouette_samples`, from -1 to 1. Higher is better."""
+    """The mean of `silhouette_samples`, from -1 to 1, over all rows or `sample_size`. Higher is better."""
+    if sample_size is not None:
+        from sklearn.utils import check_random_state
+
+        rows = check_random_state(random_state).permutation(len(labels))[
+            : check_count("sample_size", sample_size, 2)
+        ]
+        X, labels = rows_of(X, rows, metric), Groups.of(labels, len(X)).codes[rows]
     return float(
         as_host(silhouette_samples(X, labels, metric=metric, backend=backend, **options)).mean(dtype=float)
     )

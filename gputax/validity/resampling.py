@@ -14,7 +14,7 @@ from gputax.backend.selection import cuda
 from gputax.checks import check_choice, check_count
 from gputax.distance import nearest
 from gputax.estimator import generator
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, rows_of
 
 _KEPT, _ADDED = 0.8, 0.25  # shares of the rows
 
@@ -32,14 +32,6 @@ def fresh(estimator: Any, rng: np.random.Generator, backend: str, **settings: An
 def labels_by(model: Any, X: Any) -> np.ndarray:
     labels = model.fit_predict(X)
     return as_host(labels) if on_device(labels) else np.asarray(labels)
-
-
-def rows_of(X: Any, rows: np.ndarray, metric: Any) -> Any:
-    if metric == "precomputed":
-        return as_matrix(X)[rows][:, rows]
-    if hasattr(X, "columns"):
-        return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
-    return [X[row] for row in rows] if isinstance(X, list) else X[rows]
 
 
 class Stability(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from gputax.backend.base import Backend, Sweep, condensed_start, slices
 from gputax.backend.cpu import pool
-from gputax.backend.cpu.plain_distances import block_distances, squared_distances
+from gputax.backend.cpu.plain_distances import block_distances, condensed_distances, squared_distances
 from gputax.backend.cpu.plain_search import PlainMatrixSearch, PlainPointSearch
 from gputax.backend.cpu.plain_sweeps import PlainHardSweep, PlainSoftSweep
 from gputax.backend.inputs import as_host
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gputax.backend.table import Table
 
 _LONG_ROW = 2048  # elements; NumPy's loops are slow along shorter rows
+_ONE_CALL = 1 << 22  # terms of distances; fewer do not repay threads
 
 
 def _folded(block: np.ndarray) -> np.ndarray:
@@ -106,6 +107,9 @@ class PlainBackend(Backend):
 
     def pairwise(self, X: Array, Y: Array | None, measure: Measure, out: Array) -> None:
         n = len(X)
+        if Y is None and n * X.size < _ONE_CALL and (whole := condensed_distances(X, measure)) is not None:
+            out[...] = whole
+            return
 
         def fill(rows: slice) -> None:
             if Y is not None:

@@ -12,7 +12,7 @@ def block_distances(X: np.ndarray, Y: np.ndarray, measure: Measure) -> np.ndarra
     from scipy.spatial.distance import cdist
 
     metric = measure.metric
-    if metric.term is squared_gap and measure.weights is None:
+    if metric.term is squared_gap and measure.weights is None and not metric.in_scipy:
         return metric.finish(squared_distances(X, Y), 0, measure.p)
     if metric.in_scipy:
         return cdist(X, Y, metric.in_scipy, **({} if measure.weights is None else {"w": measure.weights}))
@@ -23,6 +23,18 @@ def block_distances(X: np.ndarray, Y: np.ndarray, measure: Measure) -> np.ndarra
             for rows in slices(len(X), _TERMS // right[:, columns].size):
                 out[rows, columns] = _by_definition(left[:, rows, None], right[:, None, columns], measure)
     return out
+
+
+def condensed_distances(X: np.ndarray, measure: Measure) -> np.ndarray | None:
+    """All pairs at once, where SciPy has the metric."""
+    from scipy.spatial.distance import pdist
+
+    metric = measure.metric
+    if measure.weights is not None or not (metric.in_scipy or metric.term is squared_gap):
+        return None
+    return (
+        pdist(X, metric.in_scipy) if metric.in_scipy else metric.finish(pdist(X, "sqeuclidean"), 0, measure.p)
+    )
 
 
 def _by_definition(x: np.ndarray, y: np.ndarray, measure: Measure) -> np.ndarray:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from gputax.backend.base import condensed_place, slices
+from gputax.backend.cpu import pool
 from gputax.backend.cpu.plain_distances import block_distances
 from gputax.backend.linkages import Linkage, Merge, ward_factor
 from gputax.backend.metrics import Measure
@@ -19,27 +20,43 @@ class _BlockSearch(Search):
 
     def nearest(self, slots: np.ndarray, limits: np.ndarray | None = None) -> Found:
         values, found = np.empty(len(slots)), np.empty(len(slots), np.int32)
+        removed = self.groups == REMOVED
         for part in slices(len(slots), _BLOCK // len(self.ids)):
-            asking, block = slots[part, None], self._distances(slots[part])
-            block[(self.groups == self.groups[asking]) | (self.groups == REMOVED)] = np.inf
-            values[part], found[part] = least_by_key(block, self.ids ^ self.ids[asking])
+            asking, block = slots[part], self._distances(slots[part])
+            np.copyto(block, np.inf, where=self.groups == self.groups[asking, None])
+            if removed.any():
+                block += np.where(removed, np.inf, 0)
+            values[part], found[part] = least_by_key(block, self.ids[asking], self.ids)
         return values, found
 
 
 class PlainPointSearch(_BlockSearch, PointSearch):
+    """It is for few points, so it keeps the square of their distances."""
+
+    waste = 0.6
+
     def __init__(
         self, points: np.ndarray, ids: np.ndarray, measure: Measure, sizes: np.ndarray | None
     ) -> None:
         super().__init__(ids)
         self.points, self.measure, self.sizes = points.astype(float), measure, sizes
+        self.square = np.empty((len(ids),) * 2)
+
+        def fill(rows: slice) -> None:
+            block = block_distances(self.points[rows], self.points[rows.start :], measure)
+            self.square[rows, rows.start :], self.square[rows.start :, rows] = block, block.T
+
+        pool.run(fill, slices(len(ids), 128))
 
     def replace(self, slots: np.ndarray, points: np.ndarray, sizes: np.ndarray) -> None:
         self.points[slots] = points
+        block = block_distances(self.points[slots], self.points, self.measure)
+        self.square[slots], self.square[:, slots] = block, block.T
         if self.sizes is not None:
             self.sizes[slots] = sizes
 
     def _distances(self, slots: np.ndarray) -> np.ndarray:
-        block = block_distances(self.points[slots], self.points, self.measure)
+        block = self.square[slots]
         return block if self.sizes is None else block * ward_factor(self.sizes[slots, None], self.sizes)
 
 

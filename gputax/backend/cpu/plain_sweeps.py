@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gputax.backend.table import Table
 
 _BLOCK = 1 << 18  # elements in a block's largest temporary
+_KEPT = 1 << 21  # elements of a table whose centred copy is kept
+_CANCELLED = 1e-4  # the least share of the spread about the pivot that must remain about the centres
 
 
 class _BlockSweep(Sweep):
@@ -25,7 +27,9 @@ class _BlockSweep(Sweep):
         self.blocks = slices(len(table), max(_BLOCK // width, 16))
 
     def _total(self, work: Callable[[slice], Any]) -> Any:
-        with pool.single_threaded_blas(len(self.blocks) > 1):
+        if len(self.blocks) == 1:
+            return work(self.blocks[0])
+        with pool.single_threaded_blas():
             return pool.total(work, self.blocks, _BLOCK)
 
     def _weights(self, rows: slice) -> Any:
@@ -33,25 +37,62 @@ class _BlockSweep(Sweep):
 
 
 class PlainHardSweep(_BlockSweep):
-    def __init__(self, table: Table, k: int) -> None:
-        super().__init__(table, max(k, table.d))
+    """Products about the pivot find the nearest centres; close calls are settled by differences."""
 
-    def _gaps(self, rows: slice, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table, max(k, table.d) // 2 + 1)
+        self.pivot, self.slack = table.pivot.astype(float), 4 * (table.d + 4) * float(np.finfo(float).eps)
+        self.centred: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def _centred(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The rows less the pivot, as columns under a row of ones, and their squared lengths."""
+        if (found := self.centred.get(rows.start)) is None:
+            lifted = np.empty(
+                (rows.stop - rows.start, 1 + self.table.d), order="F" if self.table.d < 16 else "C"
+            ).T
+            lifted[0] = 1
+            np.subtract(self.table.values[rows].T, self.pivot[:, None], out=lifted[1:])
+            found = lifted, np.einsum("fi,fi->i", lifted[1:], lifted[1:])
+            if self.table.values.size <= _KEPT:
+                self.centred[rows.start] = found
+        return found
+
+    def _members(self, rows: slice, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Ones and zeros, centres by rows; the lifted rows; and whether sums about the pivot will do."""
+        (lifted, lengths), moved = self._centred(rows), centres - self.pivot
+        sizes = np.vecdot(moved, moved)
+        scores = np.concatenate([sizes[:, None], -2 * moved], axis=1) @ lifted  # |x - c|^2 - |x|^2
+        least = scores.min(axis=0)
+        spread = lengths.sum()
+        faithful = least.sum() + spread > _CANCELLED * spread
+        least += self.slack * (lengths + sizes.max())
+        members = scores <= least
+        if np.count_nonzero(members) > len(least):
+            close = np.flatnonzero(members.sum(axis=0) > 1)
+            nearest = squared_distances(self.table.values[rows][close], centres).argmin(axis=1)
+            members[:, close] = np.arange(len(centres))[:, None] == nearest
+        np.copyto(scores, members)
+        return scores, lifted, faithful
+
+    def _gaps(self, rows: slice, centres: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre, and the row less that centre."""
-        block = self.table.values[rows]
-        labels = squared_distances(block, centres).argmin(axis=1)
-        return labels, block - centres.take(labels, axis=0)
+        labels = (np.arange(len(centres), dtype=float) @ members).astype(np.intp)
+        gaps = centres.take(labels, axis=0)
+        return labels, np.subtract(self.table.values[rows], gaps, out=gaps)
 
     def moments(self, clusters: Clusters) -> Moments:
-        centres = clusters.centres.astype(float)
+        centres, weights = clusters.centres.astype(float), self.table.weights
 
         def work(rows: slice) -> Moments:
-            labels, gaps = self._gaps(rows, centres)
-            members = np.zeros((len(centres), len(labels)))
-            members[labels, np.arange(len(labels))] = self._weights(rows)
-            return Moments(
-                np.concatenate([members.sum(axis=1)[:, None], members @ gaps], axis=1), self.table.d
+            members, lifted, faithful = self._members(rows, centres)
+            gaps = None if faithful else self._gaps(rows, centres, members)[1]
+            if weights is not None:
+                members *= weights[rows]
+            sums = members @ lifted.T
+            sums[:, 1:] = (
+                sums[:, 1:] - sums[:, :1] * (centres - self.pivot) if gaps is None else members @ gaps
             )
+            return Moments(sums, self.table.d)
 
         return self._total(work)
 
@@ -60,7 +101,7 @@ class PlainHardSweep(_BlockSweep):
         result = Assignment.empty(self.table, len(centres), costs, False)
 
         def work(rows: slice) -> float:
-            result.labels[rows], gaps = self._gaps(rows, centres)
+            result.labels[rows], gaps = self._gaps(rows, centres, self._members(rows, centres)[0])
             squares = np.einsum("if,if->i", gaps, gaps)
             if costs:
                 result.costs[rows] = squares

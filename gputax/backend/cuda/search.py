@@ -30,7 +30,7 @@ class _DeviceSearch(Search):
 
     def _best_of_splits(self, slots: np.ndarray, values: Array, found: Array) -> Found:
         found = found.get()
-        least, splits = least_by_key(values.get(), self.ids[found] ^ self.ids[slots, None])
+        least, splits = least_by_key(values.get(), self.ids[slots], self.ids[found])
         return least, np.where(splits < 0, -1, found[np.arange(len(found)), splits])
 
 
