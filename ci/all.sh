@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the README's commands in a fresh venv, then the linters and the kernel checks.
+# Runs the README's commands in a fresh venv, then the linters, the manual and the kernel checks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CI=true
@@ -11,16 +11,22 @@ from_readme() {
     bash -c "$command"
 }
 
+if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    { apt-get update && apt-get install -y --no-install-recommends chromium; } >/dev/null ||
+        echo "Chromium did not install, so the browser test is skipped."
+fi
 python3 -m venv --clear .venv
 from_readme pytest
 from_readme "gputax report"
 
-.venv/bin/pip install -q -e ".[dev]"
+.venv/bin/pip install -q -e ".[dev]" torch==2.13.0
 export PATH="$PWD/.venv/bin:$PATH"
 ruff check .
 ruff format --check .
 mypy
 lint-imports
-pytest -q -n auto --wide-vectors -k "compiled and not estimators"
-for example in examples/*.py; do python "$example"; done
+python ci/reference.py --check
+pytest -q -n auto --wide-vectors -k "torch or (compiled and not estimators and not streaming)"
+python ci/peer_tests.py
+ci/installed.sh
 python ci/compile_kernels.py

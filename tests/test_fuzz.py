@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -74,7 +75,8 @@ def read(content):
     try:
         table = gputax.read_table(written(content))
     except (ValueError, MemoryError) as error:
-        assert str(error).startswith(("in.csv: ", "A table of", "Reading")) and "index" not in str(error)[:40]
+        assert str(error).startswith(("in.csv: ", "A table of", "Reading"))
+        assert re.search(r": (it|its|row|a quote) |needs", str(error))  # our own words, not a library's
     else:
         assert table.values.shape == (len(table.ids), len(table.columns)) and table.values.size
 

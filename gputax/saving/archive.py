@@ -25,7 +25,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
 
 def write(model: Any, path: Path) -> None:
-    if not hasattr(getattr(model, "estimator", model), "backend_"):
+    if not _is_fitted(model):
         raise ValueError(
             f"Only fitted gputax estimators can be saved, which this {type(model).__name__} is not."
         )
@@ -56,7 +56,10 @@ def load(path: str | PathLike[str]) -> Any:
                 unread = {
                     each.filename: each for each in members
                 }  # each serves once, which bounds the memory
-                return decoded(index["model"], lambda place: _array(archive, unread.pop(f"{place}.npy")))
+                model = decoded(index["model"], lambda place: _array(archive, unread.pop(f"{place}.npy")))
+                if not _is_fitted(model):
+                    raise ValueError("it holds no fitted model")
+                return model
         except Exception as error:  # whatever the bytes provoke
             if ours:
                 raise ValueError(f"{path} is a truncated or damaged model file ({error}).") from None
@@ -66,6 +69,10 @@ def load(path: str | PathLike[str]) -> Any:
         f"{path} has format version {index['version']!r}, from gputax {index.get('written_by')}, but this "
         f"release reads up to version {VERSION}. Upgrade to a newer gputax."
     )
+
+
+def _is_fitted(model: Any) -> bool:
+    return hasattr(getattr(model, "estimator", model), "backend_")
 
 
 def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

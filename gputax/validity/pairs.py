@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputax.backend.inputs import as_host
+from gputax.backend.inputs import as_host, as_matrix
 from gputax.backend.moments import Array
 from gputax.backend.spaces import Space, open_space
 from gputax.checks import check_count
@@ -72,10 +72,11 @@ def silhouette_score(
     if sample_size is not None:
         from sklearn.utils import check_random_state
 
+        groups = Groups.of(labels, len(X) if metric == "gower" else len(X := as_matrix(X)))
         rows = check_random_state(random_state).permutation(len(labels))[
             : check_count("sample_size", sample_size, 2)
         ]
-        X, labels = rows_of(X, rows, metric), Groups.of(labels, len(X)).codes[rows]
+        X, labels = rows_of(X, rows, metric), groups.codes[rows]
     return float(
         as_host(silhouette_samples(X, labels, metric=metric, backend=backend, **options)).mean(dtype=float)
     )
