@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 _NEGLIGIBLE = 1 << 26  # asking the system would cost more than allocating this
-_SHARE = 0.6  # of the free memory, which is the budget by default
 _budget: ContextVar[float | None] = ContextVar("budget", default=None)
 
 
@@ -58,7 +57,7 @@ def memory_budget(size: float | str | None) -> Iterator[None]:
     """Within this block, data that needs more memory than `size` (bytes, or "2GB") is streamed.
 
     It holds for the GPU if the work runs there, else for the host, and for this thread alone. The default
-    is `GPUTAX_MEMORY`, or else 60% of what is free.
+    is `GPUTAX_MEMORY`, or else 60% of the host's free memory and 85% of the GPU's.
     """
     token = _budget.set(None if size is None else _in_bytes(size))
     try:
@@ -75,11 +74,11 @@ def surely_fits(size: float) -> bool:
     return size <= min(_NEGLIGIBLE, _asked())
 
 
-def budget(free: Callable[[], float] = free_on_host) -> float:
+def budget(free: Callable[[], float] = free_on_host, share: float = 0.6) -> float:
     available, asked = free(), _asked()
     if asked < math.inf:
         return min(asked, available)
-    return _SHARE * available if available < math.inf else 2.0**32
+    return share * available if available < math.inf else 2.0**32
 
 
 def require_spill(size: float, what: str) -> None:

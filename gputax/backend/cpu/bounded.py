@@ -19,6 +19,7 @@ import numpy as np
 from gputax.backend.base import Sweep
 from gputax.backend.cpu import bounded_kernels as kernels
 from gputax.backend.cpu import pool
+from gputax.backend.cpu.bounded_search import search_kernel
 from gputax.backend.cpu.compiler import aligned, block_width, parts, round_up
 from gputax.backend.cpu.packing import packed, packing_error
 from gputax.backend.cpu.tiles import SCREENED_FROM, cached_rows
@@ -118,7 +119,7 @@ class BoundedSweep(Sweep):
 
     def _search(self, given: tuple[Any, ...], listed: np.ndarray, screened: bool) -> np.ndarray:
         scratch, left = _workspace(threading.get_ident(), self.table.dtype, self.table.d, screened)
-        kernel = kernels.search_kernel(self.table.dtype, screened, self.groups > 1)
+        kernel = search_kernel(self.table.dtype, screened, self.groups > 1)
         return left[: kernel(given, listed, self.state, scratch, left)]
 
     def _label(self, centres: np.ndarray) -> None:

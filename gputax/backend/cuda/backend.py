@@ -41,7 +41,7 @@ class CudaBackend(Backend):
         memory.require(size, what, device.free_memory, "GPU memory")
 
     def budget(self) -> float:
-        return memory.budget(device.free_memory)
+        return memory.budget(device.free_memory, 0.85)
 
     def feed(self, shape: tuple[int, int], dtype: np.dtype) -> Feed:
         return PinnedFeed(self, shape, dtype)

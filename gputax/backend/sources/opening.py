@@ -31,7 +31,8 @@ def _row_bytes(array: Any, backend: Backend, job: Job) -> int:
         and array.dtype == dtype
         and array.flags.c_contiguous
     )
-    return (2 - as_it_is) * array.shape[1] * dtype.itemsize + _STATE + job.state // array.shape[0]
+    copies = 2 - as_it_is if backend.xp is np else 1.5
+    return int(copies * array.shape[1] * dtype.itemsize) + _STATE + job.state // array.shape[0]
 
 
 def _budget_if_short(array: Any, backend: Backend, row_bytes: int) -> float | None:
