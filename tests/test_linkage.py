@@ -2,7 +2,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import scipy.cluster.hierarchy
 import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -295,5 +294,5 @@ def test_optimal_ordering():
     X = np.random.default_rng(0).normal(size=(30, 3))
     assert_allclose(
         gputax.hierarchy.linkage(X, "ward", optimal_ordering=True),
-        scipy.cluster.hierarchy.linkage(X, "ward", optimal_ordering=True),
+        scipy.linkage(X, "ward", optimal_ordering=True),
     )

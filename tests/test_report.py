@@ -121,3 +121,7 @@ def test_in_a_browser(tmp_path):
         "<title>0,0,true,true</title>"
         in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     )
+
+
+def test_a_method_that_misses_the_groups_is_not_taken_for_the_data():
+    assert "no clear groups in the 178 rows, but k-means finds 3" in reported(WINE, "--method", "centroid")[0]

@@ -185,7 +185,10 @@ except MemoryError as error: print(error)"""
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
-def test_ctrl_c_leaves_the_process_usable():
+def test_ctrl_c_leaves_the_process_usable(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     class Interrupting:
         shape, dtype, chunks, reads = X.shape, X.dtype, None, 0
 

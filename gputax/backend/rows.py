@@ -112,6 +112,7 @@ class Rows(ABC):
             places = np.concatenate(
                 list(self.each(lambda block: _live_rows(block, places - before[block.start])))
             )
+            places -= min(live)  # these rows may themselves be a block
         return self.rows(places)
 
     def squarable(self, others: np.ndarray | None = None) -> Self:

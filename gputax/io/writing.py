@@ -72,8 +72,8 @@ def write_blocks(path: Path, blocks: Iterable[dict[str, np.ndarray]]) -> None:
     """Columns of numbers, a block of rows at a time."""
     import pyarrow.csv
 
-    options = pyarrow.csv.WriteOptions(include_header=False, eol="\r\n")
+    options = pyarrow.csv.WriteOptions(include_header=False)
     with path.open("wb") as file:
         for place, columns in enumerate(blocks):
-            file.write(b"" if place else ",".join(columns).encode() + b"\r\n")
+            file.write(b"" if place else ",".join(columns).encode() + b"\n")
             pyarrow.csv.write_csv(pyarrow.table(columns), file, options)

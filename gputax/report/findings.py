@@ -51,6 +51,11 @@ def _verdict(study: Study) -> str:
             "than chance."
         )
         return verdict + f" Its {groups} only cut up one cloud; they are not natural kinds." * (study.k > 1)
+    if best == 1:
+        verdict = (
+            f"This method finds no clear groups in the {n} rows, but k-means finds {study.round_groups}."
+        )
+        return verdict + f" Treat its {groups} with caution." * (study.k > 1)
     if study.k == best:
         return f"The {n} rows fall into {groups}."
     how = "as asked" if study.asked != "auto" else "by the method's own rule"

@@ -83,8 +83,8 @@ class Study:
     def choice_rows(self) -> np.ndarray:
         return np.sort(self._shuffled[: self._refit_size])
 
-    def _chosen(self, recipe: Recipe) -> Choice:
-        data, top = self.subset(self.choice_rows), max(10, 0 if self.asked == "auto" else int(self.asked) + 2)
+    def _chosen(self, recipe: Recipe, data: Any) -> Choice:
+        top = max(10, min(0 if self.asked == "auto" else int(self.asked) + 2, self.n // 4))
         while True:
             ks = (
                 np.union1d(np.arange(1, 11), np.geomspace(10, top, 16).round().astype(int))
@@ -100,13 +100,21 @@ class Study:
 
     @cached_property
     def choice(self) -> Choice:
-        return self._chosen(self.recipe)
+        return self._chosen(self.recipe, self.subset(self.choice_rows))
 
     @cached_property
+    def round_groups(self) -> int:
+        """How many k-means finds: a second opinion, since a method may miss groups or make them up."""
+        if self.recipe.method == "kmeans":
+            return self.choice.best_k
+        return self._chosen(
+            self.recipe._replace(method="kmeans", options={}), self.points[self.choice_rows]
+        ).best_k
+
+    @property
     def has_structure(self) -> bool:
-        if self.recipe.method == "gmm":  # it takes several components for any shape that is not normal
-            return min(self.choice.best_k, self._chosen(self.recipe._replace(method="kmeans")).best_k) > 1
-        return self.choice.best_k > 1
+        # A mixture takes several components for any shape that is not normal.
+        return (self.choice.best_k > 1 and self.recipe.method != "gmm") or self.round_groups > 1
 
     @cached_property
     def model(self) -> Any:
