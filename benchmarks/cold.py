@@ -6,6 +6,11 @@ import sys
 import tempfile
 import time
 
+import pandas as pd
+
+from benchmarks.files import scratch
+from benchmarks.harness import blobs
+
 FIT = """
 import time, warnings, gputax
 from benchmarks.harness import blobs
@@ -18,7 +23,13 @@ for _ in range(2):
 print(f"{{times[0] - times[1]:.1f}}")
 """
 NAMES = ("KMeans", "FuzzyCMeans", "GaussianMixture")
-COMMANDS = ("--help", "cluster examples/wine.csv -k 3 -o {}/o.csv", "segment examples/rocket.jpg -k 6 -o {}")
+COMMANDS = (
+    "--help",
+    "cluster examples/wine.csv -k 3 -o {}/o.csv",
+    "segment examples/rocket.jpg -k 6 -o {}",
+    "report examples/wine.csv -o {}",
+    "report {large} -o {}",
+)
 
 
 def python(cache, *arguments):
@@ -38,11 +49,12 @@ for n, d, k in [(500, 13, 8), (2_000_000, 3, 8), (500_000, 16, 32), (30_000, 128
     print(f"| {n:,} x {d}, k = {k} | {' | '.join(cells)} |", flush=True)
 
 print("\n| Command | Seconds: empty cache, then full |\n|---|---|")
+pd.DataFrame(blobs(100_000, 20, 8, "f8", 5).round(3)).add_prefix("c").to_csv(large := scratch("large.csv"))
 for command in COMMANDS:
     with tempfile.TemporaryDirectory() as cache:
         times = []
         for _ in range(2):
             start = time.perf_counter()
-            python(cache, "-m", "gputax", *command.format(cache).split())
+            python(cache, "-m", "gputax", *command.format(cache, large=large).split())
             times.append(f"{time.perf_counter() - start:.2f}")
-    print(f"| `gputax {command.split(' -o')[0]}` | {', '.join(times)} |")
+    print(f"| `gputax {command.split(' -o')[0].format(large='100000x20.csv')}` | {', '.join(times)} |")

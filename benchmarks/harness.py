@@ -1,6 +1,5 @@
 """Times a job beside its peers, and checks that their answers agree."""
 
-import gc
 import shutil
 import time
 import tracemalloc
@@ -45,13 +44,12 @@ def on_host(answer):
 
 
 def _goes_on(times, is_ours):
-    """A warm-up, then five runs or 0.1 s of them, within 2 s. A peer's run of over 3 s is its own warm-up."""
+    """A warm-up, then up to five runs within a second. A peer's run of over 2 s is its own warm-up."""
     spent = sum(times[1:])
-    return (len(times) < 6 or spent < 0.1) and spent < 2 and (is_ours or min(times, default=0) < 3)
+    return (len(times) < 6 or spent < 0.03) and spent < 1 and (is_ours or min(times, default=0) < 2)
 
 
 def timed(job, run, data):
-    gc.collect()
     wait = cuda().xp.cuda.runtime.deviceSynchronize if job.on_gpu else lambda: None
     times = []
     while _goes_on(times, run is job.ours):

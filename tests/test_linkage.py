@@ -6,6 +6,7 @@ import sklearn.cluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy as scipy
 from scipy.spatial.distance import pdist, squareform
 
 import gputax

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
+from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from gputax.image.raster import Raster
@@ -13,6 +14,7 @@ from gputax.image.reading import Pillow, Source, upright
 
 _BANDS = "SC"  # tifffile's letters for samples and channels
 _UNNAMED = "Q"
+_JPEG = (6, 7, 33007, 34892)  # compressions whose decoder gives RGB
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its errors are raised as well
 
 
@@ -43,7 +45,7 @@ class Tiff(Source):
 
     def decoded(self) -> Raster | np.ndarray:
         kind, page = self.page.photometric, self.page
-        if kind > PHOTOMETRIC.SEPARATED and not (kind == PHOTOMETRIC.YCBCR and page.compression in (6, 7)):
+        if kind > PHOTOMETRIC.YCBCR:
             self.file.seek(0)
             return Pillow(self.file).decoded()
         array = (
@@ -76,6 +78,11 @@ class Tiff(Source):
                 table = (table >> 8 * int(table.max() > 255)).astype(np.uint8)
             shown, rest = table[values[..., 0].astype(np.intp)], values[..., 1:].astype(table.dtype)
             return np.concatenate([shown, rest], axis=-1)
+        if kind == PHOTOMETRIC.YCBCR and page.compression not in _JPEG:
+            line = Image.frombytes(
+                "YCbCr", (values.size // 3, 1), values.astype(np.uint8, casting="no").tobytes()
+            )
+            return np.asarray(line.convert("RGB")).reshape(values.shape)
         if page.bitspersample < 8:
             values, full = values.astype(np.uint8) * np.uint8(255 // full), 255
         if kind == PHOTOMETRIC.MINISWHITE:
