@@ -18,7 +18,7 @@ from gputax.tabular.model import TableModel
 from gputax.tabular.preparation import Preparation, medians_of
 
 _BYTES_PER_CELL = 48  # that a command takes for a table in memory
-_SAMPLED = 1 << 22  # cells
+_SAMPLED, _RUNS = 1 << 22, 256  # cells, and the runs of rows that hold them
 STREAMED = ("kmeans", "fcm", "gmm", "combined", "pca", "factors", "som")
 
 
@@ -48,8 +48,9 @@ class Prepared:
         return self[:]
 
     def sample(self) -> np.ndarray:
-        n, d = self.shape
-        return self[np.unique(np.random.default_rng(0).integers(n, size=max(_SAMPLED // d, 1000)))]
+        """Runs of rows from all over, since single ones are slow to read from chunks."""
+        runs = slices(self.shape[0], _SAMPLED // self.shape[1] // _RUNS + 4)
+        return np.concatenate([self[rows] for rows in runs[:: -(-len(runs) // _RUNS)]])
 
     def blocks(self) -> list[slice]:
         return slices(self.shape[0], _SAMPLED // max(self.shape[1], 8))

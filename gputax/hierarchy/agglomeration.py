@@ -19,6 +19,7 @@ from gputax.hierarchy.trees import from_edges
 from gputax.progress import Tick
 
 Merges = tuple[np.ndarray, np.ndarray]  # pairs of ids, and the distance of each
+_IN_SCIPY = ("single", "complete", "average", "weighted", "centroid", "median", "ward")
 SCIPY_FROM = 16  # objects; fewer do not show whether distances tie
 
 
@@ -75,7 +76,7 @@ def _by_scipy(space: Space, linkage: Linkage) -> np.ndarray | None:
     """A small tree is quickest in SciPy's compiled loop. Its rule for ties differs, so those stay here."""
     from scipy.cluster import hierarchy
 
-    name = next((name for name, each in LINKAGES.items() if each is linkage), None)
+    name = next((name for name in _IN_SCIPY if LINKAGES[name] is linkage), None)
     if name is None or space.n < SCIPY_FROM or not isinstance(space, RowSpace):
         return None
     some = np.sort(space.backend.distances(space.pairs.X[:2], space.pairs.X[2:], space.searched), axis=None)

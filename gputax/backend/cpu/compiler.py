@@ -12,8 +12,9 @@ from typing import Any
 import llvmlite.binding
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
-from gputax.backend.base import slices
+from gputax.backend.base import condensed_start, slices
 
 # Kernels allocate nothing, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -23,6 +24,7 @@ _MOST_PARTS = 64
 
 inlined = numba.njit(inline="always")
 Matrix = np.ndarray
+register_jitable(condensed_start)
 
 
 @cache

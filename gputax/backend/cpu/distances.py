@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from gputax.backend.base import condensed_start
 from gputax.backend.cpu.compiler import Kernel, Matrix, block_width, inlined
 from gputax.backend.cpu.lanes import bits, column, evaluate, filled, lane, minimum, put, row, split, where
 from gputax.backend.cpu.tiles import at, four, gather_run
@@ -44,7 +45,7 @@ def pairwise_kernel(dtype: np.dtype, step: str, finish: str) -> Kernel:
                         put(spare, 0, 0, found)
                     for r in range(4):
                         i = chosen[r]
-                        origin = i * m + j - ((i + 1) * (i + 2) // 2 if condensed else 0)
+                        origin = j + (condensed_start(i, m) if condensed else i * m)
                         if whole:
                             put(out, 0, origin, split(found)[r])
                         else:

@@ -22,9 +22,6 @@ _AHEAD = 24  # rows
 _STRIP = 256  # rows that stay in the cache from one pair to the next
 
 
-register_jitable(condensed_start)
-
-
 @register_jitable
 def _place(i: int, j: int, n: int) -> Any:
     return at(condensed_start(min(i, j), n) + max(i, j))

@@ -67,8 +67,10 @@ def _guess_header(columns: list[Column], rows: np.ndarray, named: bool) -> tuple
     is_data = wide & (2 * numeric[:, of_numbers].sum(axis=1) > of_numbers.sum())
     first = int(is_data.argmax()) if is_data.any() else len(cells) - 1
     above = np.flatnonzero(wide[:first]).tolist()
+    above = [row for row in above if not numeric[row, of_numbers].any()] or above  # sparse data is no header
+    worded = (filled & ~numeric)[first, of_numbers].any()
     series = _is_series(cells[first, of_numbers].tolist(), bool(above))
-    if series or (not above and (named or not numeric[first, of_numbers].all() or not is_data.any())):
+    if series or (not above and (named or worded or not is_data.any())):
         above.append(first)
     if above:
         return int(rows[max(above, key=lambda row: len(set(cells[row, used]) - {""}))]) + 1, rows

@@ -21,10 +21,13 @@ DEVICE i64 thread_place() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE i64 thread_count() { return (i64)gridDim.x * blockDim.x; }
 template <class T> DEVICE T lesser(T a, T b) { return b < a ? b : a; }
 
+// Pair (row, column), with row < column, lies at condensed_start(row, n) + column.
+DEVICE i64 condensed_start(i64 row, i64 n) { return row * n - (row + 1) * (row + 2) / 2; }
+
 // Where a pair lies in the condensed matrix of n rows.
 DEVICE i64 place_of(i64 i, i64 j, i64 n) {
     const i64 low = lesser(i, j);
-    return low * n - (low + 1) * (low + 2) / 2 + (i + j - low);
+    return condensed_start(low, n) + (i + j - low);
 }
 
 // The sum over each group of LANES neighbouring lanes.

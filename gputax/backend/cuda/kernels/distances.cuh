@@ -11,7 +11,7 @@ KERNEL(256, RESIDENT) pairwise(
     measure(X, Following{top, n}, Y, Following{left, m}, d, w, p, found);
     UNROLLED for (int i = 0; i < DOWN; ++i) {
         const i64 row = top + row_place(i);
-        real* line = out + (stride ? row * stride : row * n - (row + 1) * (row + 2) / 2);
+        real* line = out + (stride ? row * stride : condensed_start(row, n));
         if (row < n) store_row(found[i], line, left, stride ? 0 : row + 1, m);
     }
 }
