@@ -17,7 +17,7 @@ from gputax.estimator import StreamingEstimator, generator
 from gputax.hierarchy.agglomeration import agglomerate, needs_matrix, rule_of
 from gputax.hierarchy.trees import by_first_appearance, cut
 from gputax.partition.descent import Descent
-from gputax.partition.sampling import balanced
+from gputax.partition.sampling import balanced, marked_by_nearest
 from gputax.partition.seeding import plus_plus
 from gputax.progress import silent
 
@@ -74,7 +74,7 @@ class CombinedClustering(ClusterMixin, StreamingEstimator):
         with self._opened(array, labels=True) as given:
             centres = self._representatives(table := given.squarable(), count)
             sizes, firsts = np.zeros(count, np.int64), np.full(count, n)
-            for counted, first in table.each(partial(_census, centres)):
+            for counted, first in (table := marked_by_nearest(table, centres)).each(partial(_census, count)):
                 sizes, firsts = sizes + counted, np.minimum(firsts, first)
             self.representatives_, self.weights_ = centres[sizes > 0], sizes[sizes > 0]
             if len(self.weights_) < max(k, 2):
@@ -91,7 +91,11 @@ class CombinedClustering(ClusterMixin, StreamingEstimator):
                 np.argsort(order)
             ]
             self.backend_ = table.backend_name
-            self.labels_ = given.labelled(None, self._bound(CombinedClustering._labels))
+            labels = None
+            if isinstance(table, Table):  # its marks spare a search
+                clusters = self.representative_labels_[np.cumsum(sizes > 0) - 1]
+                labels = table.backend.xp.asarray(clusters)[table.marks]
+            self.labels_ = given.labelled(labels, self._bound(CombinedClustering._labels))
         return self
 
     def predict(self, X: Any, *, out: Any = None) -> Array:
@@ -115,8 +119,8 @@ class CombinedClustering(ClusterMixin, StreamingEstimator):
             return Descent(_STEPS, 1e-4, tick).run(balanced(table, start, _ROWS_EACH * count), start).centres
 
 
-def _census(centres: np.ndarray, block: Table) -> tuple[np.ndarray, np.ndarray]:
+def _census(count: int, block: Table) -> tuple[np.ndarray, np.ndarray]:
     """How many of the block's rows are nearest to each centre, and the first of them."""
-    nearest, firsts = as_host(block.assigned(centres).labels), np.full(len(centres), np.iinfo(np.int64).max)
+    nearest, firsts = as_host(block.marks), np.full(count, np.iinfo(np.int64).max)
     np.minimum.at(firsts, nearest, np.arange(block.start, block.start + len(block)))
-    return np.bincount(nearest, minlength=len(centres)), firsts
+    return np.bincount(nearest, minlength=count), firsts

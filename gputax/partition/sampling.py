@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gputax.backend.inputs import as_host
 from gputax.backend.moments import Array
-from gputax.backend.rows import Rows
+from gputax.backend.rows import AnyRows, Rows
 from gputax.backend.table import Table
 
 _GOLDEN = np.uint32(2654435769)  # 2^32 / phi: its multiples spread evenly modulo 2^32
@@ -62,23 +63,18 @@ def _drawn(table: Table, even: float, by_mark: float, phase: np.uint32) -> tuple
     return backend.to_host(table.values[indices]), backend.to_host(shares)
 
 
-def cluster_sizes(rows: Rows, centres: np.ndarray) -> np.ndarray:
-    def count(block: Table) -> np.ndarray:
-        return block.backend.to_host(
-            block.backend.xp.bincount(block.assigned(centres).labels, minlength=len(centres))
-        )
-
-    return rows.total(count)
+def marked_by_nearest(rows: AnyRows, centres: np.ndarray) -> AnyRows:
+    """The rows, each marked with its nearest centre. Resident ones are searched only once."""
+    return rows.mapped(lambda block: replace(block, marks=block.assigned(centres).labels), moves=False)
 
 
 def balanced(rows: Rows, centres: np.ndarray, size: int) -> Table:
     """A subsample in which every centre's rows are well represented, however few they are."""
     if len(rows) <= size:
         return rows.gathered()
-    rarity = 1 / np.maximum(cluster_sizes(rows, centres), 1).astype(rows.dtype)
+    rows, k = marked_by_nearest(rows, centres), len(centres)
+    sizes = rows.total(lambda block: as_host(block.backend.xp.bincount(block.marks, minlength=k)))
+    rarity = 1 / np.maximum(sizes, 1).astype(rows.dtype)
     return subsample(
-        rows,
-        size,
-        np.random.default_rng(0),
-        lambda block: block.backend.xp.asarray(rarity)[block.assigned(centres).labels],
+        rows, size, np.random.default_rng(0), lambda block: block.backend.xp.asarray(rarity)[block.marks]
     )
