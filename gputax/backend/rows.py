@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from gputax.backend.base import Backend, Sweep
-from gputax.backend.moments import Array, Form, Moments
+from gputax.backend.moments import Array, Assignment, Clusters, Form, Moments
 from gputax.backend.rules import Rule
 
 if TYPE_CHECKING:
@@ -82,6 +82,11 @@ class Rows(ABC):
         """Moments of all rows about the pivot. `precise` multiplies in float64."""
         pivot = self.pivot
         return self.total(lambda block: block.backend.scatter(block.about(pivot), form, precise))
+
+    def assigned(self, centres: np.ndarray, costs: bool = False) -> Assignment:
+        """Each row's nearest centre, by one pass."""
+        rows = self.squarable(centres)
+        return rows.sweep(len(centres)).assign(Clusters(centres.astype(rows.dtype)), costs=costs)
 
     def in_float64(self) -> Self:
         return self.mapped(lambda block: block.on(block.backend, np.float64), moves=False)

@@ -11,7 +11,7 @@ import numpy as np
 from gputax.backend import memory
 from gputax.backend.base import Backend, Sweep, slices
 from gputax.backend.inputs import as_array, as_host, on_device, working_dtype
-from gputax.backend.moments import Array, Assignment, Clusters, Form
+from gputax.backend.moments import Array, Form
 from gputax.backend.rows import Result, Rows
 from gputax.backend.rules import Rule
 from gputax.backend.selection import Job, choose, cuda
@@ -96,11 +96,6 @@ class Table(Rows):
             sample_weight, unit = checked_weights(sample_weight, len(self))
         weights = self.backend.take(sample_weight, np.float64) / unit
         return replace(self, weights=weights.astype(self.dtype, copy=False), weight_unit=unit)
-
-    def assigned(self, centres: np.ndarray, costs: bool = False) -> Assignment:
-        """Each row's nearest centre, by one pass."""
-        table = self.squarable(centres)
-        return table.sweep(len(centres)).assign(Clusters(centres.astype(table.dtype)), costs=costs)
 
     def deliver(self, result: Array) -> Array:
         """A per-row result as the caller gets it: where the data came from, in its precision."""

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,14 +107,10 @@ def _kept(backend: Backend, raster: Raster, mask: Any) -> Array:
         tests.append((values != raster.no_data).any(axis=-1))
     if values.dtype.kind == "f" and not backend.xp.isfinite(values).all():
         tests.append((values == values).all(axis=-1))
-        if (infinite := (abs(values) == np.inf).any(axis=-1) & _all(tests)).any():
+        if (infinite := (abs(values) == np.inf).any(axis=-1) & reduce(and_, tests)).any():
             where = tuple(map(int, np.unravel_index(int(infinite.argmax()), raster.shape)))
             raise ValueError(f"The pixel at {where} is infinite. Mask it, or make it NaN.")
-    return None if not tests or (kept := _all(tests)).all() else kept
-
-
-def _all(tests: list[Array]) -> Array:
-    return tests[0] if len(tests) == 1 else tests[0] & _all(tests[1:])
+    return None if not tests or (kept := reduce(and_, tests)).all() else kept
 
 
 def _places(backend: Backend, shape: tuple[int, ...], listed: Array) -> Array:

@@ -91,7 +91,8 @@ class Segmenter(Estimator):
         """`image` may also be a folder, or a list or iterator of images, with one mask or a list of them."""
         if (images := _several(image)) is None:
             pixels = self._pixels(image, mask, to_fit=True)
-            return self._fit([pixels.rows], pixels.backend)
+            self._fit_rows([pixels.rows], pixels.backend)
+            return self
         listed = isinstance(mask, list | tuple)
         masks, total = iter(mask if listed else ()), len(images) if isinstance(images, list | tuple) else None
         if listed and total not in (None, len(mask)):
@@ -149,10 +150,7 @@ class Segmenter(Estimator):
         pool = Pool(generator(self.random_state))
         for rows in each:
             pool.add(rows)
-        return self._fit(pool.rows(), PLAIN)
-
-    def _fit(self, parts: list[Rows], backend: Backend) -> Self:
-        self._fit_rows(parts, backend)
+        self._fit_rows(pool.rows(), PLAIN)
         return self
 
     def _fit_rows(self, parts: list[Rows], backend: Backend) -> Array:

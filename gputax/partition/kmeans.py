@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gputax.backend.inputs import as_array, as_host
-from gputax.backend.moments import Array, Clusters
+from gputax.backend.moments import Array
 from gputax.backend.preparation import on_sphere, unit_rows
 from gputax.backend.rows import AnyRows, Rows
 from gputax.backend.selection import PLAIN, frees_gpu
@@ -158,8 +158,7 @@ class KMeans(Prototypes):
 
     def _keep_anew(self, given: Rows, moved: Rows, fit: Fit) -> None:
         """Keeps centres that no sweep has yet labelled the rows by."""
-        moved = moved.squarable(centres := self._given_start(fit.centres))
-        labels, cost, *_ = moved.sweep(len(centres)).assign(Clusters(centres.astype(moved.dtype)))
+        labels, cost, *_ = moved.assigned(self._given_start(fit.centres))
         self._keep_all(given, moved, fit._replace(labels=labels, cost=cost))
 
     def _keep_all(self, given: Rows, moved: Rows, fit: Fit) -> None:

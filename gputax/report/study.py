@@ -41,7 +41,9 @@ class Study:
             raise ValueError(
                 f"A report takes fewer groups than rows, and at most {MOST_GROUPS}. Use gputax cluster."
             )
-        self.raw = filled(self.table.values, medians_of(self.table.values, self.table.columns))
+        if (medians := self.preparation.medians) is None:  # the method takes gaps
+            medians = medians_of(self.table.values, self.table.columns)
+        self.raw = filled(self.table.values, medians)
         self.constant = self.raw.min(axis=0) == self.raw.max(axis=0)
         if self.constant.all():
             raise ValueError("All rows have the same numbers, so there is nothing to report.")
