@@ -8,6 +8,7 @@ from gputax.backend.loops import run_loop
 from gputax.backend.passes.assignment import Assignment, AssignmentPass, Clusters, LloydStep
 from gputax.backend.passes.fusion import fusable
 from gputax.backend.passes.moments import CovarianceType, Moments
+from gputax.backend.passes.neighbourhoods import NO_GROUP, Neighbourhoods
 from gputax.backend.passes.protocol import Backend, Reduction
 from gputax.backend.passes.ranks import Ranks
 from gputax.backend.passes.samples import Samples, weighted_sum
@@ -38,6 +39,7 @@ from gputax.backend.selection import (
 from gputax.backend.transfer import adopt, array_module, device_context, move_to, store
 
 __all__ = [
+    "NO_GROUP",
     "NUMPY_BACKEND",
     "REMOVED",
     "Array",
@@ -52,6 +54,7 @@ __all__ = [
     "LloydStep",
     "MatrixSearch",
     "Moments",
+    "Neighbourhoods",
     "PairAdjustment",
     "PointSearch",
     "Ranks",

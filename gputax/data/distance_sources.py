@@ -11,7 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from gputax.backend import Array, Backend, Job, Search, choose_backend, condensed_place, device_of, move_to
+from gputax.backend import (
+    Array,
+    Backend,
+    Job,
+    Neighbourhoods,
+    Search,
+    choose_backend,
+    condensed_place,
+    device_of,
+    move_to,
+)
 from gputax.data.column_names import check_option_labels
 from gputax.data.dissimilarities import condense, count_objects
 from gputax.data.duplicates import first_copies
@@ -40,6 +50,10 @@ class DistanceSource(ABC):
     @abstractmethod
     def search(self, ids: np.ndarray) -> Search:
         """A search for nearest neighbours among these objects. `lengths` turns its values into distances."""
+
+    @abstractmethod
+    def neighbourhoods(self, ids: np.ndarray) -> Neighbourhoods:
+        """What lies near each of these objects, whose ids ascend. Values are in the unit of `search`."""
 
     @abstractmethod
     def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
@@ -103,6 +117,10 @@ class MetricDistances(DistanceSource):
     def search(self, ids: np.ndarray) -> Search:
         return self.backend.point_search(self._rows(ids), ids, self.searched, None)
 
+    def neighbourhoods(self, ids: np.ndarray) -> Neighbourhoods:
+        rows = self.operands.X if len(ids) == self.n else self._rows(ids)
+        return self.backend.point_neighbourhoods(rows, ids, self.searched)
+
     def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
         if self.square is not None:
             return self._cached_rows(ids, ids if among is None else among)
@@ -147,6 +165,9 @@ class PrecomputedDistances(DistanceSource):
 
     def search(self, ids: np.ndarray) -> Search:
         return self.backend.matrix_search(self.matrix, self.n, ids)
+
+    def neighbourhoods(self, ids: np.ndarray) -> Neighbourhoods:
+        return self.backend.matrix_neighbourhoods(self.matrix, self.n, ids)
 
     def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
         xp = self.backend.xp

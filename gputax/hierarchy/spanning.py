@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputax.backend import Search, tie_key
+from gputax.backend import Search, as_host, tie_key
 from gputax.data import DistanceSource
 from gputax.hierarchy.trees import find_roots
 from gputax.progress import Tick
@@ -24,6 +24,7 @@ class SpanningTree(NamedTuple):
     edges: np.ndarray  # (n - 1, 2) int64, the lower row first
     lengths: np.ndarray  # (n - 1,) float64
     rounds: np.ndarray  # (n - 1,): the round that found each edge, from 1
+    core_distances: np.ndarray  # (n,) float64, by row
 
 
 class _EdgeBatch(NamedTuple):
@@ -110,13 +111,26 @@ class _Components:
         return slots[ranks == least[components]]
 
 
-def spanning_tree(source: DistanceSource, tick: Tick) -> SpanningTree:
+def spanning_tree(source: DistanceSource, tick: Tick, min_samples: int = 1) -> SpanningTree:
+    """The tree under mutual reachability: an edge is no shorter than the core distance of either of its rows.
+
+    A row's core distance is the least radius that holds `min_samples` rows, itself included. So with 1 the
+    distances are the source's own. `min_samples` must not exceed the number of rows.
+    """
     # Copies stay out of the search. Their edges to their originals belong to the first round.
     distinct_ids, duplicates = source.distinct()
     originals, copies = duplicates.T
-    batches = [_EdgeBatch(originals, copies, np.zeros(len(duplicates)), 1)]
+    neighbourhoods = source.neighbourhoods(distinct_ids)
+    slot_cores = None
+    cores = np.zeros(source.n, neighbourhoods.dtype)
+    if min_samples > 1:
+        counts = source.backend.asarray(1 + np.bincount(originals, minlength=source.n), np.int32)
+        slot_cores = neighbourhoods.core_distances(counts[neighbourhoods.ids], min_samples)
+        cores[as_host(neighbourhoods.ids)] = as_host(slot_cores)
+        cores[copies] = cores[originals]
+    batches = [_EdgeBatch(originals, copies, cores[copies], 1)]
 
-    components = _Components(source.search(distinct_ids))
+    components = _Components(neighbourhoods.search(slot_cores))
     round_number = 1
     while components.n_components > 1:
         if round_number == 1:  # every row knows its nearest, but for an original that is its copy
@@ -128,10 +142,10 @@ def spanning_tree(source: DistanceSource, tick: Tick) -> SpanningTree:
         tick(len(batch.distances))
         round_number += 1
     tick(len(duplicates))
-    return _sort_edges(source, batches)
+    return _sort_edges(source, batches, cores)
 
 
-def _sort_edges(source: DistanceSource, batches: list[_EdgeBatch]) -> SpanningTree:
+def _sort_edges(source: DistanceSource, batches: list[_EdgeBatch], cores: np.ndarray) -> SpanningTree:
     starts = np.concatenate([batch.starts for batch in batches])
     ends = np.concatenate([batch.ends for batch in batches])
     distances = np.concatenate([batch.distances for batch in batches])
@@ -146,4 +160,4 @@ def _sort_edges(source: DistanceSource, batches: list[_EdgeBatch]) -> SpanningTr
         tied = order[places]
         order[places] = tied[np.lexsort((lower[tied], tie_key(starts[tied], ends[tied]), distances[tied]))]
     edges = np.column_stack([lower, np.maximum(starts, ends)]).take(order, axis=0).astype(np.int64)
-    return SpanningTree(edges, source.lengths(distances[order]), rounds[order])
+    return SpanningTree(edges, source.lengths(distances[order]), rounds[order], source.lengths(cores))

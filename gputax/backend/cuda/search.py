@@ -104,6 +104,10 @@ class CudaMatrixSearch(_DeviceSearch, MatrixSearch):
     def __init__(self, matrix: Array, n: int, ids: np.ndarray) -> None:
         super().__init__(matrix, n, ids)
         self._upload_slots()
+        self.device_cores: Array = None
+
+    def set_cores(self, cores: np.ndarray) -> None:
+        self.device_cores = upload(cores, self.matrix.dtype)
 
     def nearest(self, slots: np.ndarray, limits: np.ndarray | None = None) -> DistancesAndIndices:
         m = len(self.ids)
@@ -120,6 +124,7 @@ class CudaMatrixSearch(_DeviceSearch, MatrixSearch):
             self.n,
             self.device_ids,
             self.device_groups,
+            self.device_cores,
             m,
             upload(slots),
             n_queries,

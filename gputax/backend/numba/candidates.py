@@ -19,8 +19,12 @@ register_jitable(tie_key)
 
 
 @inlined
-def wins_tie(ids: np.ndarray, own_id: int, slot: int, best_slot: int) -> bool:
-    """Whether `slot` displaces the equally near `best_slot`, which is -1 while nothing has been found."""
+def is_nearer(
+    distance: float, slot: int, best_distance: float, best_slot: int, ids: np.ndarray, own_id: int
+) -> bool:
+    """Whether `slot` displaces `best_slot`, which is -1 while nothing has been found."""
+    if distance != best_distance:
+        return distance < best_distance
     return best_slot < 0 or tie_key(own_id, ids[at(slot)]) < tie_key(own_id, ids[at(best_slot)])
 
 
@@ -51,7 +55,7 @@ def best_candidate(
         candidates &= candidates - np.uint64(1)  # clears that bit
         distance = lane(distances, first_lane + c)
         slot = first_slot + c
-        if distance < best_distance or (distance == best_distance and wins_tie(ids, own_id, slot, best_slot)):
+        if is_nearer(distance, slot, best_distance, best_slot, ids, own_id):
             best_distance = distance
             best_slot = slot
     return best_distance, best_slot

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputax.backend.numba.candidates import wins_tie
+from gputax.backend.numba.candidates import is_nearer
 from gputax.backend.numba.simd import (
     Kernel,
     Matrix,
@@ -42,6 +42,7 @@ class _MatrixSlots(NamedTuple):
     n: int
     ids: np.ndarray  # (m,) int32, ascending
     groups: np.ndarray  # (m,) int32
+    cores: np.ndarray  # (m,)
 
 
 @read_only
@@ -69,7 +70,7 @@ def _search_kernel(dtype: np.dtype) -> Kernel:
         best_distances: np.ndarray,  # (n_queries,), in and out: at first infinite
         best_slots: np.ndarray,  # (n_queries,), in and out: at first -1
     ) -> None:
-        matrix, n, ids, groups = objects
+        matrix, n, ids, groups, cores = objects
 
         # Lower slots: each one's row holds its distances to all the queries above it.
         first_above = 0
@@ -86,7 +87,8 @@ def _search_kernel(dtype: np.dtype) -> Kernel:
                 distance = matrix[0, at(row_start + own_id)]
                 if distance > best_distances[at(q)] or groups[other] == groups[slots[q]]:
                     continue
-                if distance < best_distances[q] or wins_tie(ids, own_id, other, best_slots[q]):
+                distance = max(distance, cores[other], cores[slots[q]])
+                if is_nearer(distance, other, best_distances[q], best_slots[q], ids, own_id):
                     best_distances[q] = distance
                     best_slots[q] = other
 
@@ -100,7 +102,8 @@ def _search_kernel(dtype: np.dtype) -> Kernel:
                 distance = matrix[0, at(row_start + ids[at(other)])]
                 if distance > best_distance or groups[other] == REMOVED or groups[other] == groups[slots[q]]:
                     continue
-                if distance < best_distance or wins_tie(ids, own_id, other, best_slot):
+                distance = max(distance, cores[other], cores[slots[q]])
+                if is_nearer(distance, other, best_distance, best_slot, ids, own_id):
                     best_distance = distance
                     best_slot = other
             best_distances[q] = best_distance
@@ -165,7 +168,7 @@ def _merge_kernel(dtype: np.dtype, linkage_update: LinkageUpdate) -> Kernel:
 class NumbaMatrixSearch(MatrixSearch):
     def __init__(self, matrix: np.ndarray, n: int, ids: np.ndarray) -> None:
         super().__init__(matrix, n, ids)
-        self.objects = _MatrixSlots(matrix[None], n, self.ids, self.groups)
+        self.objects = _MatrixSlots(matrix[None], n, self.ids, self.groups, self.cores)
 
     def nearest(self, slots: np.ndarray, limits: np.ndarray | None = None) -> DistancesAndIndices:
         slots = slots.astype(np.intp)

@@ -11,6 +11,7 @@ from gputax.backend.numpy.distances import block_distances, condensed_distances
 from gputax.backend.numpy.search import FEW_POINTS, NumpyMatrixSearch, NumpyPointSearch, SquarePointSearch
 from gputax.backend.passes.assignment import AssignmentPass
 from gputax.backend.passes.moments import CovarianceType, Moments
+from gputax.backend.passes.neighbourhoods import Neighbourhoods
 from gputax.backend.passes.protocol import Backend, Reduction
 from gputax.backend.passes.samples import Samples
 from gputax.backend.passes.search import MatrixSearch, PairAdjustment, PointSearch
@@ -105,6 +106,9 @@ class NumpyBackend(Backend):
     ) -> PointSearch:
         search = SquarePointSearch if len(points) <= FEW_POINTS else NumpyPointSearch
         return search(points, ids, measure, adjustment)
+
+    def point_neighbourhoods(self, points: Array, ids: Array, measure: MetricSpec) -> Neighbourhoods:
+        return super().point_neighbourhoods(self.asarray(points, float), ids, measure)  # as in its searches
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return NumpyMatrixSearch(matrix, n, ids)

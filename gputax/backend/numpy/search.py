@@ -16,7 +16,7 @@ from gputax.backend.passes.search import (
 )
 from gputax.backend.runtime import parallel
 from gputax.backend.runtime.indexing import condensed_place, slices
-from gputax.formulas import Linkage, Merge, MetricSpec
+from gputax.formulas import Linkage, Merge, MetricSpec, mutual_reachability
 
 FEW_POINTS = 2048  # up to here a square matrix is kept; more come this way only if there is no compiler
 _BLOCK_PAIRS = 1 << 16  # so that a block stays in the cache
@@ -102,7 +102,8 @@ class NumpyMatrixSearch(_BlockSearch, MatrixSearch):
         return self.matrix[condensed_place(np, row_ids, column_ids, self.n)]
 
     def _distances(self, slots: np.ndarray) -> np.ndarray:
-        return self._between(self.ids[slots, None], self.ids)
+        block = self._between(self.ids[slots, None], self.ids)
+        return mutual_reachability(block, self.cores[slots, None], self.cores) if self.cores.any() else block
 
     def merge(self, slots: np.ndarray, mates: np.ndarray, sizes: np.ndarray, linkage: Linkage) -> None:
         def update(

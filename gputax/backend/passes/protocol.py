@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from gputax.backend.passes.assignment import Assignment, AssignmentPass
 from gputax.backend.passes.fusion import HasFusedKernels
 from gputax.backend.passes.moments import CovarianceType, Moments
+from gputax.backend.passes.neighbourhoods import MatrixNeighbourhoods, Neighbourhoods, PointNeighbourhoods
 from gputax.backend.passes.samples import Samples
 from gputax.backend.passes.search import MatrixSearch, PairAdjustment, PointSearch
 from gputax.backend.runtime import linalg, memory
@@ -176,6 +177,14 @@ class Backend(HasFusedKernels, ABC):
     @abstractmethod
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         """A search among some of the n objects of a condensed matrix."""
+
+    def point_neighbourhoods(self, points: Array, ids: Array, measure: MetricSpec) -> Neighbourhoods:
+        """It only reads `points`, and may put the ids in an order of its own."""
+        return PointNeighbourhoods(self, points, ids, measure)
+
+    def matrix_neighbourhoods(self, matrix: Array, n: int, ids: Array) -> Neighbourhoods:
+        """Among some of the n objects of a condensed matrix."""
+        return MatrixNeighbourhoods(self, matrix, n, ids)
 
     @abstractmethod
     def group_reduce(self, block: Array, starts: Array, how: Reduction) -> Array:

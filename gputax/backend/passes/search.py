@@ -82,6 +82,11 @@ class MatrixSearch(Search):
         super().__init__(ids)
         self.matrix = matrix
         self.n = n
+        self.cores = np.zeros(len(ids), matrix.dtype)  # (m,), by slot
+
+    def set_cores(self, cores: np.ndarray) -> None:
+        """From now on, search under mutual reachability: no distance is under either slot's core distance."""
+        self.cores[:] = cores
 
     @abstractmethod
     def merge(self, slots: np.ndarray, mates: np.ndarray, sizes: np.ndarray, linkage: Linkage) -> None:
