@@ -5,6 +5,7 @@ from importlib import import_module
 
 import numpy as np
 import scipy.cluster.hierarchy
+from sklearn.metrics import adjusted_rand_score
 
 import gputax
 from benchmarks.core_gpu import on_device
@@ -39,6 +40,31 @@ def spanning(n, d, goal=None):
         lambda X: gputax.hierarchy.minimum_spanning_tree(X, backend="numpy")[1],
         [Peer("quitefastmst", lambda X: import_module("quitefastmst").mst_euclid(X)[0], goal)],
         1e-12,
+    )
+
+
+def robust_cut(n, d):
+    """Each method has its own rule, so they are compared by how well they recover four groups in noise."""
+    truth = np.arange(n) % 4
+    n_noise = n // 50
+
+    def data():
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n, d))
+        X[:, :2] += 9 * np.column_stack([truth % 2, truth // 2])
+        X[:n_noise] = rng.uniform(-20, 30, (n_noise, d))
+        return X
+
+    def peer(package, name):
+        return Peer(package, lambda X: getattr(import_module(package), name)(4).fit_predict(X), 2)
+
+    return Job(
+        f"tree, cut in noise, {n:,} x {d}",
+        data,
+        gputax.SpanningTreeClustering(4, backend="numpy").fit_predict,
+        [peer("lumbermark", "Lumbermark"), peer("genieclust", "Genie")],
+        1e-2,
+        lambda X, labels: adjusted_rand_score(truth[n_noise:], labels[n_noise:]),
     )
 
 
@@ -94,6 +120,8 @@ JOBS = [
         for case in [(200, 9, "ward"), (1000, 9, "average"), (4000, 300, "ward"), (50_000, 2, "centroid")]
     ),
     spanning(100_000, 7),
+    robust_cut(1_000_000, 3),
+    robust_cut(20_000, 30),
     in_r(3000, 16, "flexible", flexible, 'agnes(x, method="flexible", par.method=0.625)'),
     in_r(3000, 16, "DIANA", diana, "diana(x)"),
     alone("DIANA", 10_000, 16, diana),

@@ -11,6 +11,7 @@ from gputax.hierarchy.dendrite import DendriteClustering as DendriteClustering
 from gputax.hierarchy.estimators import AgglomerativeClustering as AgglomerativeClustering
 from gputax.hierarchy.estimators import DivisiveClustering as DivisiveClustering
 from gputax.hierarchy.estimators import ShortestPathClustering as ShortestPathClustering
+from gputax.hierarchy.prominence import SpanningTreeClustering as SpanningTreeClustering
 from gputax.partition.fuzzy import FuzzyCMeans as FuzzyCMeans
 from gputax.partition.kmeans import KMeans as KMeans
 from gputax.partition.medoids import KMedoids as KMedoids

@@ -29,6 +29,7 @@ ESTIMATORS = {
     ),
     "DivisiveClustering": Registration("hierarchy.estimators", ("diana",), "tree"),
     "DendriteClustering": Registration("hierarchy.dendrite", ("dendrite",), "tree"),
+    "SpanningTreeClustering": Registration("hierarchy.prominence", ("mst",), "tree"),
     "ShortestPathClustering": Registration("hierarchy.estimators", ("path",), "tree"),
     "CombinedClustering": Registration("hierarchy.combined", ("combined",)),
     "PCA": Registration("projection.pca"),

@@ -81,6 +81,7 @@ ESTIMATORS = {
     "SammonMapping": lambda: gputax.SammonMapping(tol=1),
     "SelfOrganizingMap": lambda: gputax.SelfOrganizingMap((1, 3), n_epochs=2),
     "ShortestPathClustering": lambda: gputax.ShortestPathClustering(3),
+    "SpanningTreeClustering": lambda: gputax.SpanningTreeClustering(3),
 }
 WIDTHS = {"PCA.transform": (9, 2), "FactorAnalysis.transform": (9, 2), "score_samples": (9,), "predict": (9,)}
 
@@ -136,6 +137,9 @@ CALLS = dict(estimator_calls()) | {
     "KMedoids.fit gower": lambda a: gputax.KMedoids(3, metric="gower", **SEEDED).fit(a(X)).predict(a(NEW)),
     "KMedoids.predict precomputed": lambda a: (
         gputax.KMedoids(3, metric="precomputed", **SEEDED).fit(a(SQUARE)).predict(a(SQUARE[:9]))
+    ),
+    "SpanningTreeClustering.predict precomputed": lambda a: (
+        gputax.SpanningTreeClustering(3, metric="precomputed").fit(a(SQUARE)).predict(a(SQUARE[:9]))
     ),
     "AgglomerativeClustering.fit coefficients": lambda a: gputax.AgglomerativeClustering(
         3, linkage=a(np.array([0.5, 0.5, 0, 0.5]))

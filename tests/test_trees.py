@@ -1,4 +1,4 @@
-"""Spanning trees, the dendrite, the open path and DIANA."""
+"""Spanning trees, their cuts, the open path and DIANA."""
 
 import numpy as np
 import pytest
@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
-from gputax import DendriteClustering, DivisiveClustering, ShortestPathClustering
-from gputax.hierarchy import cophenetic, diana, division, minimum_spanning_tree
+from gputax import DendriteClustering, DivisiveClustering, ShortestPathClustering, SpanningTreeClustering
+from gputax.hierarchy import cophenetic, cut, diana, division, minimum_spanning_tree
+from gputax.hierarchy.prominence import prominences
 from tests import naive, naive_trees
 from tests.test_linkage import A, B
 
@@ -108,3 +109,87 @@ def test_diana_peels_equidistant_objects():
     model = DivisiveClustering(5, metric="precomputed").fit(1 - np.eye(900))
     assert_array_equal(model.linkage_matrix_[:, 2], 1)
     assert sorted(np.bincount(model.labels_)) == [1, 1, 1, 1, 896]
+
+
+def plain_prominence(edges, lengths, place):
+    """From the definition: the two subtrees are the components of the earlier edges."""
+    n = len(edges) + 1
+    components = connected_components(coo_array((np.ones(place), edges[:place].T), (n, n)), directed=False)[1]
+    spacings = np.maximum(lengths, 0.9 * lengths[lengths > 0].min())
+    supports = []
+    for row in edges[place]:
+        inside = spacings[:place][components[edges[:place, 0]] == components[row]]
+        supports.append((1 - inside.mean() / spacings[place]) * len(inside) ** 0.5 if len(inside) else 0)
+    return min(supports) * -np.log((lengths >= lengths[place]).sum() / n)
+
+
+@pytest.mark.parametrize("levels", [4, 12, 10**6])
+def test_prominences_follow_their_definition(levels):
+    edges, lengths = minimum_spanning_tree(np.random.default_rng(levels).integers(levels, size=(70, 2)))
+    expected = [plain_prominence(edges, lengths, place) for place in range(69)]
+    assert_allclose(prominences(edges, lengths), expected, atol=1e-12)
+
+
+def rings_in_noise():
+    rng = np.random.default_rng(0)
+    truth = np.repeat([0, 1], [90, 180])
+    angles = np.concatenate([np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (90, 180)])
+    rings = (1 + truth[:, None]) * np.column_stack([np.cos(angles), np.sin(angles)])
+    clump = 1e6 + rng.normal(size=(7, 2))
+    return np.vstack([rings + rng.normal(0, 0.03, rings.shape), rng.uniform(-50, 50, (20, 2)), clump]), truth
+
+
+def test_noise_cannot_capture_a_cut(route):
+    X, truth = rings_in_noise()
+    model = SpanningTreeClustering(2).fit(X)
+    assert_array_equal(model.labels_[:270], truth)
+    assert_array_equal(model.predict(X[:270] * 1.1), truth)
+    assert np.bincount(DendriteClustering(2).fit(X).labels_).min() == 7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_cluster_is_found_beside_a_large_one(seed):
+    truth = np.repeat([0, 1, 2], [1200, 100, 15])
+    X = np.random.default_rng(seed).normal(size=(len(truth), 3)) + 12 * np.eye(3)[truth]
+    assert_array_equal(SpanningTreeClustering(3).fit(X).labels_, truth)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "mahalanobis"])
+def test_a_cut_of_distances_is_that_of_their_rows(metric):
+    X = naive.blobs(90)[0]
+    new = np.random.default_rng(0).uniform(X.min(), X.max(), (40, 2))
+    options = {"VI": np.linalg.inv(np.cov(X.T))} if metric == "mahalanobis" else {}
+    from_rows = SpanningTreeClustering(3, metric=metric).fit(X)
+    from_matrix = SpanningTreeClustering(3, metric="precomputed").fit(pdist(X, metric, **options))
+    distances = cdist(new, X, metric, **options)
+    assert_array_equal(from_rows.labels_, from_matrix.labels_)
+    assert_array_equal(from_rows.predict(new), from_rows.labels_[distances.argmin(axis=1)])
+    assert_array_equal(from_matrix.predict(distances), from_rows.predict(new))
+    with pytest.raises(ValueError, match="negative"):
+        from_matrix.predict(-distances)
+
+
+@given(n=st.integers(2, 40), levels=st.sampled_from([1, 2, 5, 10**6]), data=st.data())
+def test_every_cut_has_exactly_k_clusters_and_refines_the_last(n, levels, data):
+    X = np.random.default_rng(n).integers(levels, size=(n, 2))
+    k = data.draw(st.integers(2, n))
+    model = SpanningTreeClustering(k).fit(X)
+    assert set(model.labels_) == set(range(k))
+    assert len(set(zip(model.labels_, cut(model.linkage_matrix_, k - 1), strict=True))) == k
+
+
+def test_piles_of_copies_are_clusters_and_stray_rows_are_not():
+    X = np.concatenate([np.repeat([0, 1, 2], 40), [50, 53, 57, 70, 90]])[:, None]
+    assert_array_equal(SpanningTreeClustering(3).fit(X).labels_[:120], X[:120, 0])
+
+
+def test_rounding_makes_no_clusters():
+    truth = np.repeat([0, 1], [6000, 150])
+    X = np.round(2 * np.random.default_rng(0).normal(size=(len(truth), 2)) + 18 * truth[:, None])
+    assert_array_equal(SpanningTreeClustering(2).fit(X).labels_, truth)
+
+
+@pytest.mark.parametrize(("min_samples", "message"), [(0, "at least 1"), (2.5, "whole"), (9, "more than")])
+def test_a_bad_min_samples_is_named(min_samples, message):
+    with pytest.raises(ValueError, match=f"min_samples.*{message}"):
+        SpanningTreeClustering(min_samples=min_samples).fit(np.eye(5))

@@ -13,11 +13,12 @@ from gputax.cli.large import Columns
 from gputax.cli.options import check_fitting_options, drop_unset
 from gputax.cli.pipeline import FitOutcome, fit_and_write
 from gputax.cli.sources import FitSource
-from gputax.data import appearance_numbers
+from gputax.data import appearance_numbers, open_distances
+from gputax.fitted_rows import FittedRows
 from gputax.methods import TREES, Recipe
 from gputax.registry import LINKAGE_METHODS
 from gputax.tables import DataTable
-from gputax.tables.model import TableModel, TreeMembers
+from gputax.tables.model import TableModel
 
 _METHODS_BY_OPTION: dict[str, Collection[str]] = {
     "metric": ("kmedoids", *TREES),
@@ -99,7 +100,8 @@ class ClusterOutcome(FitOutcome):
         source = self.source
         members = None
         if not hasattr(self.estimator, "predict"):
-            members = TreeMembers.from_data(source.data, self.estimator.metric)
+            with open_distances(source.data, self.estimator.metric, {}, "numpy", passes=0) as distances:
+                members = FittedRows.of(distances)
         return TableModel(source.preparation, self.estimator, source.id_column, self.numbers, members)
 
     def describe(self) -> str:

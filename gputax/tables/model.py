@@ -6,37 +6,11 @@ from typing import Any
 import numpy as np
 
 from gputax.backend import as_host
-from gputax.data import ArrayLike, GowerCoding, MetricDistances, as_matrix, open_distances
-from gputax.distance import nearest_coded
+from gputax.data import ArrayLike, as_matrix
+from gputax.fitted_rows import FittedRows
 from gputax.state import Saved, saves
 from gputax.tables import DataTable
 from gputax.tables.preparation import Preparation
-
-
-@saves(
-    Saved("rows", "as the metric reads them", shape="nc"),
-    Saved("options", "of the metric"),
-    Saved("coding", "how mixed columns become numbers", optional=True, record=GowerCoding),
-)
-@dataclass(frozen=True, eq=False)
-class TreeMembers:
-    """The rows on which a tree was built. A tree has no `predict`, so a new row follows its nearest."""
-
-    rows: np.ndarray  # (n, c), as the metric reads them
-    options: dict[str, Any]  # of the metric, with what it took from the rows, such as Mahalanobis's VI
-    coding: GowerCoding | None
-
-    @classmethod
-    def from_data(cls, data: ArrayLike, metric: str) -> "TreeMembers":
-        with open_distances(data, metric, {}, "numpy", passes=0) as distances:
-            assert isinstance(distances, MetricDistances)
-            return cls(distances.operands.source.values, distances.fitted_options(), distances.coding)
-
-    def nearest(self, data: ArrayLike, metric: str, backend: str) -> np.ndarray:
-        """For each new row, the index of the nearest member."""
-        rows = as_matrix(data) if self.coding is None else self.coding(data)
-        _, indices = nearest_coded(rows, self.rows, 1, metric, self.options, backend)
-        return indices[:, 0]
 
 
 @saves(
@@ -44,7 +18,7 @@ class TreeMembers:
     Saved("estimator", "fitted on the prepared data"),
     Saved("id_column", "the column that names the rows", optional=True),
     Saved("numbers", "the command's number for each cluster", shape="k", optional=True),
-    Saved("members", "a tree's rows", optional=True, record=TreeMembers),
+    Saved("members", "a tree's rows", optional=True, record=FittedRows),
 )
 @dataclass(frozen=True, eq=False)
 class TableModel:
@@ -69,7 +43,7 @@ class TableModel:
         For each of the estimator's labels, that cluster's number in the command's output, where clusters are
         numbered in the order of their first rows. None for a model from `gputax project`.
     members : object or None
-        For a tree, the prepared rows on which it was built. None for other methods.
+        For a tree that has no `predict` of its own, the prepared rows on which it was built. Else None.
 
     Examples
     --------
@@ -90,7 +64,7 @@ class TableModel:
     estimator: Any  # which methods it has depends on the command
     id_column: str | None = None
     numbers: np.ndarray | None = None
-    members: TreeMembers | None = None
+    members: FittedRows | None = None
 
     def predict(self, X: DataTable | ArrayLike) -> np.ndarray:
         r"""Prepare new rows as the command prepared its table, and give each a cluster.
@@ -129,8 +103,9 @@ class TableModel:
         if self.members is None:
             labels = self.estimator.predict(data)
         else:
-            nearest = self.members.nearest(data, self.estimator.metric, self.estimator.backend)
-            labels = self.estimator.labels_[nearest]
+            rows = self.members.encode(data)
+            _, nearest = self.members.nearest(rows, self.estimator.metric, self.estimator.backend)
+            labels = self.estimator.labels_[nearest[:, 0]]
         return labels if self.numbers is None else self.numbers[labels]
 
     def transform(self, X: DataTable | ArrayLike) -> np.ndarray:

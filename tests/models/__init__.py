@@ -39,6 +39,8 @@ def estimators():
         "divisive": (gputax.DivisiveClustering(3), ROWS),
         "dendrite": (gputax.DendriteClustering(), ROWS),
         "path": (gputax.ShortestPathClustering(3), ROWS),
+        "mst": (gputax.SpanningTreeClustering(3), ROWS),
+        "mst-gower": (gputax.SpanningTreeClustering(3, metric="gower"), MIXED),
         "combined": (gputax.CombinedClustering(3, n_representatives=9, **seeded), ROWS),
         "pca": (gputax.PCA(2, standardize=True, whiten=True).set_output(transform="pandas"), ROWS),
         "factors": (gputax.FactorAnalysis(2, method="pca", rotation="promax"), ROWS),
