@@ -33,6 +33,8 @@ def distance_variants(dtype):
         yield programs.distances(dtype, SQEUCLIDEAN, columns)
     for measure in METRIC_SPECS:
         yield programs.distances(dtype, measure, 1000)
+    for name, extremes in itertools.product(("euclidean", "minkowski", "canberra"), (False, True)):
+        yield programs.own_and_other(dtype, MetricSpec(METRICS[name], weights=np.ones(1)), extremes)
 
 
 def search_variants(dtype):

@@ -40,6 +40,18 @@ def test_indices_agree_with_scikit_learn(backend, monkeypatch, n, k, d):
     )
 
 
+def test_pair_indices_with_clusters_either_side_of_a_tile(route):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat(np.arange(5), [1, 63, 64, 65, 200]))
+    rows = rng.normal(size=(len(labels), 17)) + labels[:, None]
+    square = squareform(pdist(rows))
+    same = labels == labels[:, None]
+    assert_allclose(
+        validity.silhouette_samples(rows, labels), sklearn.metrics.silhouette_samples(rows, labels)
+    )
+    assert_allclose(validity.dunn_score(rows, labels), square[~same].min() / square[same].max())
+
+
 @pytest.mark.parametrize("name", [*SCORES, "dunn_score"])
 @pytest.mark.parametrize(
     ("scale", "shift", "kind"),

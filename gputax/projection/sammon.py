@@ -316,8 +316,10 @@ class _SammonStress:
             block = self._distance_rows(rows).astype(self.dtype, copy=False)
             out[rows] = stress_sums(backend, block, rows.start, axes, 1 / self.unit, self.exponent)
 
-        # A row takes about 8 temporaries of length n, but a block should have at least 32 rows.
-        backend.for_blocks(fill, self.n, min(8 * self.n, backend.scratch // 32))
+        # On the host a row takes about 8 temporaries of length n, but a block should have at least 32 rows.
+        # A GPU needs no temporaries, and many rows to be busy.
+        host_width = min(8 * self.n, backend.scratch // 32)
+        backend.for_blocks(fill, self.n, host_width if backend.shares_host_memory else self.n // 4 + 1)
         columns = backend.to_host(out)
         sums = _ObjectSums(
             weights=columns[:, WEIGHT_COLUMN],

@@ -8,11 +8,14 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from gputax.backend import Array, Reduction
+from gputax.formulas import METRICS, MetricSpec
 from gputax.partition.swaps import swap_costs
 from gputax.projection.sammon import stress_sums
+from gputax.selfcheck.distances import some_rows
 from gputax.selfcheck.trials import Case, Setting, Trial, relative_error, share_wrong
 from gputax.similarity.kendall import concordant_surplus
 from gputax.similarity.ranks import rank_columns
+from gputax.validity.cluster_distances import own_and_other_of_rows
 
 
 def _block(setting: Setting) -> tuple[np.ndarray, np.ndarray, str]:
@@ -75,6 +78,25 @@ def _groups(how: Reduction, setting: Setting) -> Trial:
     )
 
 
+def _own_and_other(extremes: bool, setting: Setting) -> Trial:
+    X = setting.blobs(setting.rows(3000), 5)
+    sizes = np.array([1, 130, len(X) - 131])
+    codes = np.repeat(np.arange(3), sizes)
+    judged = some_rows(len(X))
+    runs = np.split(cdist(X[judged], X), np.cumsum(sizes)[:-1], axis=1)
+    own_table = np.column_stack([run.max(axis=1) if extremes else run.sum(axis=1) for run in runs])
+    other_table = np.column_stack([run.min(axis=1) if extremes else run.mean(axis=1) for run in runs])
+    is_own = codes[judged, None] == np.arange(3)
+    right = [own_table[is_own], np.where(is_own, np.inf, other_table).min(axis=1)]
+    rows = setting.put(X)
+    measure = MetricSpec(METRICS["euclidean"])
+    return Trial(
+        f"{len(X):,} x 5, k = 3",
+        lambda: own_and_other_of_rows(setting.backend, rows, measure, sizes, extremes),
+        lambda found: max(map(relative_error, setting.get(found)[:, judged], right)),
+    )
+
+
 def _kendall(n: int, setting: Setting) -> Trial:
     X = (setting.blobs(n, 6) * 8).round()
     values = setting.put(X)
@@ -105,6 +127,8 @@ CASES = [
     Case("stress", _stress),
     Case("swaps of medoids", _swaps),
     *(Case(f"groups, {how}", partial(_groups, how)) for how in get_args(Reduction)),
+    Case("distances to clusters, sums", partial(_own_and_other, False)),
+    Case("distances to clusters, extremes", partial(_own_and_other, True)),
     Case("Kendall's tau, few rows", partial(_kendall, 201), ("float32",)),
     Case("Kendall's tau", partial(_kendall, 701), ("float32",)),
     Case("regions", _regions, ("bool",)),

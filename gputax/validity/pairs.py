@@ -3,19 +3,18 @@
 The silhouette is that of Rousseeuw (1987), as scikit-learn documents it. Dunn's index is that of Dunn (1974),
 as R's clValid documents it.
 
-Both are exact, and neither stores the distance matrix. The objects are sorted by cluster, so that in a block
-of the matrix's rows each cluster is one run of columns, which one pass reduces to a sum or an extreme.
+Both are exact, and neither stores the distance matrix.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gputax.backend import Array, Backend, Reduction, as_host, entry_point
+from gputax.backend import Array, as_host, entry_point
 from gputax.checks import check_count
-from gputax.data import ArrayLike, DistanceSource, as_matrix, open_distances, takes_mixed_columns
+from gputax.data import ArrayLike, as_matrix, open_distances, takes_mixed_columns
+from gputax.validity.cluster_distances import own_and_other
 from gputax.validity.groups import Groups
 from gputax.validity.subsets import take_objects
 
@@ -63,13 +62,7 @@ def silhouette_samples(
     """
     with open_distances(X, metric, options, backend, passes=1) as source:
         groups = Groups.from_labels(labels, source.n)
-        sizes = source.backend.xp.asarray(groups.sizes)
-
-        def own_sum_and_nearest_mean(block: _DistancesByCluster) -> _OwnAndOther:
-            sums = block.reduce("add")
-            return _OwnAndOther(block.of_own_cluster(sums), block.least_of_other_clusters(sums / sizes))
-
-        own_sum, nearest_mean = _summarize_objects(source, groups, own_sum_and_nearest_mean)
+        own_sum, nearest_mean = own_and_other(source, groups, extremes=False)
         n_fellows = groups.sizes[groups.codes] - 1
         own_mean = own_sum / np.maximum(n_fellows, 1)
         larger = np.maximum(own_mean, nearest_mean)
@@ -179,75 +172,11 @@ def dunn_score(
     >>> dunn_score([[0], [2], [10], [12]], [0, 0, 1, 1])
     4.0
     """
-
-    def farthest_own_and_nearest_other(block: _DistancesByCluster) -> _OwnAndOther:
-        return _OwnAndOther(
-            block.of_own_cluster(block.reduce("maximum")),
-            block.least_of_other_clusters(block.reduce("minimum")),
-        )
-
     with open_distances(X, metric, options, backend, passes=1) as source:
         groups = Groups.from_labels(labels, source.n)
-        farthest_own, nearest_other = _summarize_objects(source, groups, farthest_own_and_nearest_other)
+        farthest_own, nearest_other = own_and_other(source, groups, extremes=True)
     separation = nearest_other.min()
     diameter = farthest_own.max()
     if separation == 0:
         return 0.0
     return float(separation / diameter) if diameter else np.inf
-
-
-class _OwnAndOther(NamedTuple):
-    """Two numbers for each of some objects."""
-
-    own: Array  # of its distances within its own cluster
-    other: Array  # of its distances to the nearest other cluster
-
-
-class _DistancesByCluster:
-    """The distances from a block of b objects to all n, which are sorted into k clusters."""
-
-    def __init__(self, backend: Backend, distances: Array, starts: Array, codes: Array) -> None:
-        self._backend = backend
-        self._distances = distances  # (b, n)
-        self._starts = starts  # (k,): each cluster's first column
-        self._own_cells = (backend.xp.arange(len(codes)), codes)  # an index into a (b, k) table
-
-    def reduce(self, how: Reduction) -> Array:
-        """(b, k): the sum, the least or the greatest of each object's distances to each cluster."""
-        return self._backend.group_reduce(self._distances, self._starts, how).astype(float)
-
-    def of_own_cluster(self, table: Array) -> Array:
-        """(b,): each object's entry for its own cluster, in a (b, k) table."""
-        return table[self._own_cells]
-
-    def least_of_other_clusters(self, table: Array) -> Array:
-        """(b,): the least of its other entries. This overwrites the table."""
-        table[self._own_cells] = np.inf
-        return table.min(axis=1)
-
-
-def _summarize_objects(
-    source: DistanceSource, groups: Groups, summarise: Callable[[_DistancesByCluster], _OwnAndOther]
-) -> _OwnAndOther:
-    """Call `summarise` on every block. The results are on the host, in the objects' original order."""
-    backend = source.backend
-    xp = backend.xp
-    n = source.n
-    distances_from = source.distance_rows(groups.order)
-    starts = xp.asarray(groups.starts.astype(np.int64))
-    sorted_codes = xp.asarray(groups.codes[groups.order])
-    sorted_results = xp.empty((2, n))
-
-    def fill(rows: slice) -> None:
-        block = _DistancesByCluster(backend, distances_from(rows), starts, sorted_codes[rows])
-        own, other = summarise(block)
-        sorted_results[:, rows] = xp.stack([own, other])
-
-    # Blocks of a few rows are slow, so a long row is counted as shorter than it is. A block then keeps
-    # 96 rows, as long as that takes no more than 16 times the scratch space.
-    row_width = min(n, max(backend.scratch // 96, n // 16))
-    backend.for_blocks(fill, n, row_width)
-
-    results = np.empty((2, n))
-    results[:, groups.order] = backend.to_host(sorted_results)
-    return _OwnAndOther(*results)

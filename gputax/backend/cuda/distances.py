@@ -23,7 +23,7 @@ def pairwise(X: Array, Y: Array, measure: MetricSpec, out: Array, stride: int) -
     m, d = Y.shape
     program = programs.distances(X.dtype, measure, m)
     tiles = ceil_div(n, BLOCK_SIDE * program.DOWN) * ceil_div(m, BLOCK_SIDE * program.ACROSS)
-    weights = _feature_weights(measure, X.dtype)
+    weights = feature_weights(measure, X.dtype)
     launch(program, "pairwise", tiles, BLOCK_SIZE, X, n, Y, m, d, weights, measure.p, out, stride)
 
 
@@ -50,7 +50,7 @@ def closest(
     program = programs.distances(X.dtype, measure, m)
     tiles_down = ceil_div(n, BLOCK_SIDE * program.DOWN)
     blocks = min(tiles_down, _BLOCKS_PER_MULTIPROCESSOR * multiprocessors())
-    weights = _feature_weights(measure, X.dtype)
+    weights = feature_weights(measure, X.dtype)
     p = measure.p
     launch(
         program, "closest", blocks, BLOCK_SIZE, X, n, Y, m, d, weights, p, subset, subset_size, least, labels
@@ -96,5 +96,5 @@ def neighbours(X: Array, Y: Array | None, measure: MetricSpec, k: int, scratch: 
     return distances, indices
 
 
-def _feature_weights(measure: MetricSpec, dtype: np.dtype) -> Array | None:
+def feature_weights(measure: MetricSpec, dtype: np.dtype) -> Array | None:
     return None if measure.weights is None else xp.asarray(measure.weights.astype(dtype))

@@ -3,14 +3,17 @@
 import numpy as np
 
 from gputax.backend.cuda import programs
-from gputax.backend.cuda.device import launch_threads, xp
-from gputax.backend.cuda.grid import WARP_SIZE
+from gputax.backend.cuda.device import launch, launch_threads, xp
+from gputax.backend.cuda.distances import feature_weights
+from gputax.backend.cuda.grid import BLOCK_SIDE, BLOCK_SIZE, WARP_SIZE
 from gputax.backend.cuda.transfer import upload
 from gputax.backend.passes.protocol import Backend
 from gputax.backend.passes.ranks import FEW_ROWS, Ranks
 from gputax.backend.runtime.arrays import Array
-from gputax.backend.runtime.indexing import slices
-from gputax.formulas import FIRST_AXIS_COLUMN
+from gputax.backend.runtime.indexing import ceil_div, slices
+from gputax.formulas import FIRST_AXIS_COLUMN, MetricSpec
+
+_MIN_MEAN_CLUSTER_SIZE = 64  # each cluster takes whole tiles, and smaller ones would leave them mostly empty
 
 
 def stress_sums(
@@ -20,8 +23,25 @@ def stress_sums(
     rows, n = block.shape
     program = programs.stress(block.dtype, len(axes))
     sums = xp.empty((rows, FIRST_AXIS_COLUMN + len(axes)))
-    launch_threads(program, "stress", WARP_SIZE * rows, block, rows, n, first, axes, scale, exponent, sums)
+    launch(program, "stress", rows, BLOCK_SIZE, block, n, first, axes, scale, exponent, sums)
     return sums
+
+
+def own_and_other_of_rows(
+    backend: Backend, rows: Array, measure: MetricSpec, sizes: np.ndarray, extremes: bool
+) -> Array:
+    """The distances behind the silhouette or Dunn's index, for rows that are sorted by cluster."""
+    n, d = rows.shape
+    k = len(sizes)
+    if n < _MIN_MEAN_CLUSTER_SIZE * k:
+        return NotImplemented
+    program = programs.own_and_other(rows.dtype, measure, extremes)
+    weights = feature_weights(measure, rows.dtype)
+    bounds = upload(np.append(0, np.cumsum(sizes)))
+    out = xp.empty((2, n))
+    blocks = ceil_div(n, BLOCK_SIDE * program.DOWN)
+    launch(program, "own_and_other", blocks, BLOCK_SIZE, rows, n, d, weights, measure.p, bounds, k, out)
+    return out
 
 
 def concordant_surplus(backend: Backend, ranks: Ranks) -> np.ndarray:
@@ -61,4 +81,6 @@ def _count_surplus(ranks: Ranks, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
     return surplus.get()
 
 
-FUSED_KERNELS = {kernel.__name__: kernel for kernel in (stress_sums, concordant_surplus)}
+FUSED_KERNELS = {
+    kernel.__name__: kernel for kernel in (stress_sums, own_and_other_of_rows, concordant_surplus)
+}

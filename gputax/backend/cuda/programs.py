@@ -28,6 +28,7 @@ _REGISTER_BYTES = 4
 
 _THREAD_TILE_BYTES = 32  # of one side of a thread's pairs: 8 float32 or 4 float64 values
 _LIGHT_METRIC_STEPS = 4  # operations for each feature
+_OWN_AND_OTHER_COLUMNS = 64  # of a tile; a wider one leaves no registers for the rows' results
 _FEW_FEATURES = 12  # up to which full covariances take small tiles, since large ones would be mostly padding
 
 _NARROW_FEATURES = 8
@@ -188,6 +189,10 @@ def _columns_per_thread(dtype: np.dtype, columns: int) -> int:
         if columns <= BLOCK_SIDE * across:
             return across
     return _widest_side(dtype)
+
+
+def own_and_other(dtype: np.dtype, measure: MetricSpec, extremes: bool) -> Program:
+    return distances(dtype, measure, _OWN_AND_OTHER_COLUMNS, "own_and_other", _define("EXTREMES", extremes))
 
 
 def energies(dtype: np.dtype, covariance_type: CovarianceType, k: int, d: int) -> Program:

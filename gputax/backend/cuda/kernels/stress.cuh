@@ -15,21 +15,21 @@ constexpr int SUMS = GRADIENT + AXES;
 
 // Takes those sums for each row of a block of the distance matrix.
 //
-//   block  in   (rows, n)     the distances of the objects from `first_object` on to all n
-//   axes   in   (AXES, n)     the projection, transposed
-//   scale  in                 d is a distance of the block times this
-//   out    out  (rows, SUMS)
-// Threads: a warp takes a row, and its lanes stride over the n objects.
+//   block  in   (blocks, n)     the distances of the objects from `first_object` on to all n
+//   axes   in   (AXES, n)       the projection, transposed
+//   scale  in                   d is a distance of the block times this
+//   out    out  (blocks, SUMS)
+// Threads: a block takes a row, and its threads stride over the n objects.
 KERNEL(BLOCK_SIZE, 1) stress(
-    const real* block, i64 rows, i64 n, i64 first_object, const real* axes, double scale, double exponent,
-    double* out) {
-    const i64 row = warp_in_grid();
-    if (row >= rows) return;
+    const real* __restrict__ block, i64 n, i64 first_object, const real* __restrict__ axes, double scale,
+    double exponent, double* out) {
+    const i64 row = blockIdx.x;
     real position[AXES];
     UNROLLED for (int a = 0; a < AXES; ++a) position[a] = axes[a * n + first_object + row];
 
     real sums[SUMS] = {};
-    for (i64 other = lane_in_warp(); other < n; other += WARP_SIZE) {
+#pragma unroll 4
+    for (i64 other = threadIdx.x; other < n; other += BLOCK_SIZE) {
         const real distance = block[row * n + other] * (real)scale;
         real gaps[AXES];
         real projected_square = 0;
@@ -50,8 +50,14 @@ KERNEL(BLOCK_SIZE, 1) stress(
         }
     }
 
+    __shared__ real by_warp[BLOCK_SIZE / WARP_SIZE][SUMS];
     UNROLLED for (int s = 0; s < SUMS; ++s) {
-        const double sum = lanes_sum<WARP_SIZE>((double)sums[s]);
-        if (lane_in_warp() == 0) out[row * SUMS + s] = sum;
+        const real warp_sum = lanes_sum<WARP_SIZE>(sums[s]);
+        if (lane_in_warp() == 0) by_warp[warp_in_block()][s] = warp_sum;
     }
+    __syncthreads();
+    if (threadIdx.x >= SUMS) return;
+    double sum = 0;
+    for (int warp = 0; warp < BLOCK_SIZE / WARP_SIZE; ++warp) sum += by_warp[warp][threadIdx.x];
+    out[row * SUMS + threadIdx.x] = sum;
 }
