@@ -39,10 +39,12 @@ def distance_variants(dtype):
 
 def search_variants(dtype):
     yield programs.from_file("matrix_search", dtype)
+    yield search_programs.scatter(dtype.itemsize)
     for linkage in (*LINKAGES.values(), Linkage.from_coefficients(0.5, 0.5, 0.0, 0.0)):
         yield search_programs.merge(dtype, linkage.update)
     for measure in METRIC_SPECS:
         yield search_programs.point_search(dtype, measure, None)
+        yield search_programs.tiled_neighbourhoods(dtype, measure)
     # The largest tile, without weights and with them, and the metric with the most steps.
     demanding = [
         SQEUCLIDEAN,

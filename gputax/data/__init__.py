@@ -26,6 +26,7 @@ from gputax.data.opening import map_rows, open_dataset, open_dense
 from gputax.data.operands import DistanceOperands
 from gputax.data.rounding import FLOAT32_LIMIT, is_constant, within_range
 from gputax.data.standardizing import column_moments, inverse_or_zero, z_scores
+from gputax.data.weights import check_weights
 from gputax.data.whitening import Whitener, check_covariance_fits, inverse_root, standardize_columns
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "check_option_labels",
     "check_out",
     "check_same_columns",
+    "check_weights",
     "column_moments",
     "encode_for_metric",
     "find_bulk",

@@ -78,6 +78,24 @@ class DistanceSource(ABC):
         """The values that a search found, as distances in the user's unit."""
         return self.to_user_units(values)
 
+    def search_radius(self, length: float, dtype: np.dtype) -> float:
+        """The greatest value of a search in `dtype` that is a distance of at most `length`.
+
+        So what lies on the rim is decided as in a matrix of distances. It bisects the bit patterns.
+        """
+        word = f"i{dtype.itemsize}"
+        inside = 0
+        outside = int(np.array(np.inf, dtype).view(word))
+        with np.errstate(over="ignore"):
+            while outside - inside > 1:
+                middle = (inside + outside) // 2
+                distance = self.lengths(np.array(middle, word).view(dtype))
+                if self.dtype.type(distance) <= self.dtype.type(length):
+                    inside = middle
+                else:
+                    outside = middle
+        return float(np.array(inside, word).view(dtype))
+
     def as_output(self, labels: np.ndarray) -> Array:
         """Labels as the caller gets them: where the data came from."""
         return move_to(labels, self.device)

@@ -3,14 +3,16 @@
 fast_hdbscan's `boruvka.py` does the same over a k-d tree. Here the backend chooses the search, whose groups
 are the components. A row searches again only if its neighbour has joined its component, and only if it may
 still beat that component's shortest edge. Edges have one total order, so every backend gives the same tree.
+All arrays are the backend's, until the sorted edges go to the host.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gputax.backend import Search, as_host, tie_key
+from gputax.backend import Array, Backend, Neighbourhoods, as_host, tie_key
 from gputax.data import DistanceSource
+from gputax.hierarchy.core_distances import NeighbourLists, set_core_distances
 from gputax.hierarchy.trees import find_roots
 from gputax.progress import Tick
 
@@ -27,11 +29,11 @@ class SpanningTree(NamedTuple):
     core_distances: np.ndarray  # (n,) float64, by row
 
 
-class _EdgeBatch(NamedTuple):
-    starts: np.ndarray  # (n_edges,): ids
-    ends: np.ndarray  # (n_edges,): ids
-    distances: np.ndarray  # (n_edges,), in the search's unit
-    round_number: int
+class _Edges(NamedTuple):
+    starts: Array  # (n_edges,) int32: ids
+    ends: Array  # (n_edges,) int32: ids
+    distances: Array  # (n_edges,), in the search's unit
+    rounds: Array  # (n_edges,) int32
 
 
 class _Components:
@@ -40,75 +42,94 @@ class _Components:
     Where `neighbours` is -1 that slot is unknown, and `distances` holds a lower bound.
     """
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, backend: Backend, search: Neighbourhoods, lists: NeighbourLists | None) -> None:
+        self.backend = backend
         self.search = search
-        self.n_components = len(search.ids)
-        search.regroup(slice(None), np.arange(self.n_components))
-        self.distances, self.neighbours = search.nearest(np.arange(self.n_components))
+        self.lists = lists
+        self.n_components = m = len(search.ids)
+        xp = backend.xp
+        self.distances = xp.zeros(m, search.dtype)
+        self.neighbours = xp.full(m, -1, np.int32)
+        self._look_up()
+        self._search_again(xp.flatnonzero(self.neighbours < 0), xp.full(m, np.inf, search.dtype))
 
-    def shortest_edges(self) -> np.ndarray:
+    def shortest_edges(self) -> Array:
         """The slot from which each component has its shortest edge. Of the last two, only one gives it."""
+        xp = self.backend.xp
         components = self.search.groups
-        is_unknown = (self.neighbours < 0) | (components.take(self.neighbours) == components)
-        self.neighbours[is_unknown] = -1
-        known = np.flatnonzero(~is_unknown)
-        shortest = np.full(self.n_components, np.inf, self.distances.dtype)  # so far, by component
-        np.minimum.at(shortest, components[known], self.distances[known])
+        has_joined = components.take(self.neighbours) == components
+        self.neighbours = xp.where(has_joined, -1, self.neighbours)
+        self._look_up()
+        is_unknown = self.neighbours < 0
+        known = xp.flatnonzero(~is_unknown)
+        shortest = xp.full(self.n_components, np.inf, self.distances.dtype)  # so far, by component
+        self.backend.minimum_at(shortest, components[known], self.distances[known])
         n_edges = self.n_components
         if self.n_components == 2:  # both would find the same edge, so the larger does not look
-            larger = 1 if 2 * components.sum() > len(components) else 0
+            larger = 1 if 2 * int(components.sum()) > len(components) else 0
             shortest[larger] = -np.inf
             n_edges = 1
 
         # Only a slot whose lower bound is within its component's shortest edge can improve on that.
-        queries = np.flatnonzero(is_unknown & (self.distances <= shortest.take(components)))
+        queries = xp.flatnonzero(is_unknown & (self.distances <= shortest.take(components)))
         if self.n_components * _SAMPLE_STRIDE < len(components):
-            self._search_again(queries[::_SAMPLE_STRIDE], shortest)
-            may_improve = self.distances[queries] <= shortest[components[queries]]
+            self._search_again(queries[::_SAMPLE_STRIDE].copy(), shortest)
+            may_improve = self.distances[queries] <= shortest.take(components[queries])
             queries = queries[may_improve & (self.neighbours[queries] < 0)]
         self._search_again(queries, shortest)
 
-        slots = np.flatnonzero((self.distances == shortest.take(components)) & (self.neighbours >= 0))
+        slots = xp.flatnonzero((self.distances == shortest.take(components)) & (self.neighbours >= 0))
         return self._break_ties(slots) if len(slots) > n_edges else slots
 
-    def join(self, slots: np.ndarray, round_number: int) -> _EdgeBatch:
+    def join(self, slots: Array, round_number: int) -> _Edges:
         """Join components by the edges from these slots to their neighbours, at most one from each."""
+        xp = self.backend.xp
         search = self.search
         own = search.groups[slots]
-        chosen = search.groups[self.neighbours[slots]]
-        parents = np.arange(self.n_components, dtype=np.int32)
+        chosen = search.groups.take(self.neighbours[slots])
+        numbers = xp.arange(self.n_components, dtype=np.int32)
+        parents = numbers.copy()
         parents[own] = chosen
         # Two that chose each other chose the same edge. The lower becomes a root, and drops its copy.
-        is_root = (parents[chosen] == own) & (own < chosen)
-        parents[own[is_root]] = own[is_root]
-        slots = slots[~is_root]
+        is_root = (parents.take(chosen) == own) & (own < chosen)
+        parents[own] = xp.where(is_root, own, chosen)
+        slots = slots[xp.flatnonzero(~is_root)]
 
         roots = find_roots(parents)
-        new_numbers = np.cumsum(roots == np.arange(self.n_components), dtype=np.int32) - 1  # valid at roots
-        search.regroup(slice(None), new_numbers.take(roots).take(search.groups))
-        self.n_components = int(new_numbers[-1]) + 1
-        ends = search.ids[self.neighbours[slots]]
-        return _EdgeBatch(search.ids[slots], ends, self.distances[slots], round_number)
+        new_numbers = xp.cumsum(roots == numbers, dtype=np.int32) - 1  # valid at roots
+        search.regroup(new_numbers.take(roots).take(search.groups))
+        self.n_components -= len(slots)
+        ends = search.ids.take(self.neighbours[slots])
+        return _Edges(
+            search.ids[slots], ends, self.distances[slots], xp.full(len(slots), round_number, np.int32)
+        )
 
-    def _search_again(self, slots: np.ndarray, shortest: np.ndarray) -> None:
+    def _look_up(self) -> None:
+        """Consult the lists of the unknown slots, unless they are used up."""
+        if self.lists is None:
+            return
+        slots = self.backend.xp.flatnonzero((self.neighbours < 0) & (self.distances < self.lists.horizons))
+        if len(slots):
+            self.distances[slots], self.neighbours[slots] = self.lists.nearest(slots)
+
+    def _search_again(self, slots: Array, shortest: Array) -> None:
         """Search within each component's `shortest` edge, and lower that by what is found."""
         if not len(slots):
             return
         components = self.search.groups[slots]
-        limits = shortest[components]
+        limits = shortest.take(components)
         distances, self.neighbours[slots] = self.search.nearest(slots, limits)
-        self.distances[slots] = np.where(distances < np.inf, distances, limits)
-        np.minimum.at(shortest, components, distances)
+        self.distances[slots] = self.backend.xp.where(distances < np.inf, distances, limits)
+        self.backend.minimum_at(shortest, components, distances)
 
-    def _break_ties(self, slots: np.ndarray) -> np.ndarray:
-        """Of each component's equally short edges, keep the least by `tie_key` and then by lower row."""
+    def _break_ties(self, slots: Array) -> Array:
+        """Of each component's equally short edges, keep the one of least rank."""
+        xp = self.backend.xp
         components = self.search.groups[slots]
-        starts = self.search.ids[slots].astype(np.int64)
-        ends = self.search.ids[self.neighbours[slots]]
-        ranks = (tie_key(starts, ends) << _ID_BITS) | np.minimum(starts, ends)
-        least = np.full(self.n_components, np.iinfo(np.int64).max)
-        np.minimum.at(least, components, ranks)
-        return slots[ranks == least[components]]
+        ranks = _tie_ranks(self.backend, self.search.ids[slots], self.search.ids.take(self.neighbours[slots]))
+        least = xp.full(self.n_components, np.iinfo(np.int64).max, np.int64)
+        self.backend.minimum_at(least, components, ranks)
+        return slots[xp.flatnonzero(ranks == least.take(components))]
 
 
 def spanning_tree(source: DistanceSource, tick: Tick, min_samples: int = 1) -> SpanningTree:
@@ -117,47 +138,64 @@ def spanning_tree(source: DistanceSource, tick: Tick, min_samples: int = 1) -> S
     A row's core distance is the least radius that holds `min_samples` rows, itself included. So with 1 the
     distances are the source's own. `min_samples` must not exceed the number of rows.
     """
+    backend = source.backend
+    xp = backend.xp
     # Copies stay out of the search. Their edges to their originals belong to the first round.
     distinct_ids, duplicates = source.distinct()
-    originals, copies = duplicates.T
-    neighbourhoods = source.neighbourhoods(distinct_ids)
-    slot_cores = None
-    cores = np.zeros(source.n, neighbourhoods.dtype)
-    if min_samples > 1:
-        counts = source.backend.asarray(1 + np.bincount(originals, minlength=source.n), np.int32)
-        slot_cores = neighbourhoods.core_distances(counts[neighbourhoods.ids], min_samples)
-        cores[as_host(neighbourhoods.ids)] = as_host(slot_cores)
+    originals = backend.asarray(duplicates[:, 0], np.int32)
+    copies = backend.asarray(duplicates[:, 1], np.int32)
+    search = source.neighbourhoods(distinct_ids)
+    counts = None
+    if len(copies):
+        counts = 1 + xp.bincount(originals, minlength=source.n).take(search.ids)
+
+    lists = set_core_distances(backend, search, counts, min_samples)
+    cores = xp.zeros(source.n, search.dtype)
+    if search.cores is not None:
+        cores[search.ids] = search.cores
         cores[copies] = cores[originals]
-    batches = [_EdgeBatch(originals, copies, cores[copies], 1)]
+    batches = [_Edges(originals, copies, cores[copies], xp.full(len(copies), 1, np.int32))]
 
-    components = _Components(neighbourhoods.search(slot_cores))
-    round_number = 1
+    components = _Components(backend, search, lists)
     while components.n_components > 1:
-        if round_number == 1:  # every row knows its nearest, but for an original that is its copy
-            slots = np.flatnonzero(~np.isin(components.search.ids, originals))
-        else:
+        if len(batches) > 1:
             slots = components.shortest_edges()
-        batch = components.join(slots, round_number)
-        batches.append(batch)
-        tick(len(batch.distances))
-        round_number += 1
-    tick(len(duplicates))
-    return _sort_edges(source, batches, cores)
+        elif counts is None:  # every row knows its nearest
+            slots = xp.arange(source.n)
+        else:  # but for an original, that is its copy
+            slots = xp.flatnonzero(counts == 1)
+        batches.append(components.join(slots, round_number=len(batches)))
+        tick(len(batches[-1].starts))
+    tick(len(copies))
+
+    edges = _Edges(*(xp.concatenate(parts) for parts in zip(*batches, strict=True)))
+    order = _edge_order(backend, edges)
+    pairs = xp.stack([xp.minimum(edges.starts, edges.ends), xp.maximum(edges.starts, edges.ends)], axis=1)
+    return SpanningTree(
+        edges=as_host(pairs.take(order, axis=0)).astype(np.int64),
+        lengths=source.lengths(as_host(edges.distances[order])),
+        rounds=as_host(edges.rounds[order]).astype(np.int64),
+        core_distances=source.lengths(as_host(cores)),
+    )
 
 
-def _sort_edges(source: DistanceSource, batches: list[_EdgeBatch], cores: np.ndarray) -> SpanningTree:
-    starts = np.concatenate([batch.starts for batch in batches])
-    ends = np.concatenate([batch.ends for batch in batches])
-    distances = np.concatenate([batch.distances for batch in batches])
-    rounds = np.repeat([batch.round_number for batch in batches], [len(batch.starts) for batch in batches])
-    lower = np.minimum(starts, ends)
+def _tie_ranks(backend: Backend, starts: Array, ends: Array) -> Array:
+    """Numbers that order equal edges: by `tie_key`, and then by the lower row."""
+    return (tie_key(starts, ends).astype(np.int64) << _ID_BITS) | backend.xp.minimum(starts, ends)
 
-    # A sort by three keys is slow, so only the edges that tie get one.
-    order = np.argsort(distances)
-    equals_next = np.flatnonzero(np.diff(distances[order]) == 0)
-    if len(equals_next):
-        places = np.union1d(equals_next, equals_next + 1)
+
+def _edge_order(backend: Backend, edges: _Edges) -> Array:
+    """By distance, and then by rank. A sort by two keys is slow, so only the edges that tie get a second."""
+    xp = backend.xp
+    order = xp.argsort(edges.distances)
+    ascending = edges.distances[order]
+    is_repeat = xp.zeros(len(order) + 1, bool)  # whether an edge equals the one before it
+    is_repeat[1:-1] = ascending[1:] == ascending[:-1]
+    places = xp.flatnonzero(is_repeat[:-1] | is_repeat[1:])
+    if len(places):
         tied = order[places]
-        order[places] = tied[np.lexsort((lower[tied], tie_key(starts[tied], ends[tied]), distances[tied]))]
-    edges = np.column_stack([lower, np.maximum(starts, ends)]).take(order, axis=0).astype(np.int64)
-    return SpanningTree(edges, source.lengths(distances[order]), rounds[order], source.lengths(cores))
+        runs = xp.cumsum(~is_repeat[places], dtype=np.int64)
+        by_rank = xp.argsort(_tie_ranks(backend, edges.starts[tied], edges.ends[tied]))
+        by_run = xp.sort((runs[by_rank] << _ID_BITS) | xp.arange(len(tied))) & ((1 << _ID_BITS) - 1)
+        order[places] = tied[by_rank[by_run]]
+    return order

@@ -77,7 +77,7 @@ def find_roots(parents: np.ndarray) -> np.ndarray:
     """Each node's root, which is its own parent. By pointer jumping: every round doubles the stride."""
     while True:
         grandparents = parents.take(parents)
-        if np.array_equal(grandparents, parents):
+        if (grandparents == parents).all():
             return parents
         parents = grandparents
 

@@ -45,6 +45,7 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
 
 // Fibres switch only at barriers, so this cannot be interrupted.
 template <class T> T atomicAdd(T* address, T value) { return std::exchange(*address, *address + value); }
+template <class T> T atomicMin(T* address, T value) { return std::exchange(*address, value < *address ? value : *address); }
 
 template <class T> T __ldg(const T* address) { return *address; }
 #define __popcll __builtin_popcountll

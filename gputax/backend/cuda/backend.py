@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gputax.backend.cuda import device, distances, programs, sums
+from gputax.backend.cuda import device, distances, programs, search_programs, sums
 from gputax.backend.cuda.device import launch_threads, xp
 from gputax.backend.cuda.fused import FUSED_KERNELS
 from gputax.backend.cuda.grid import VECTOR_BYTES, WARP_SIZE
 from gputax.backend.cuda.narrow import NarrowPass
+from gputax.backend.cuda.neighbourhoods import TiledNeighbourhoods, TreeNeighbourhoods
 from gputax.backend.cuda.prefetch import PinnedPrefetcher
 from gputax.backend.cuda.programs import RuleCode
 from gputax.backend.cuda.search import CudaMatrixSearch, CudaPointSearch
@@ -19,6 +20,7 @@ from gputax.backend.cuda.tiled_soft import TiledSoftPass
 from gputax.backend.cuda.transfer import convert, upload
 from gputax.backend.passes.assignment import AssignmentPass
 from gputax.backend.passes.moments import CovarianceType, Moments
+from gputax.backend.passes.neighbourhoods import Neighbourhoods
 from gputax.backend.passes.protocol import Backend, Reduction
 from gputax.backend.passes.samples import Samples
 from gputax.backend.passes.search import MatrixSearch, PairAdjustment, PointSearch, suits_tree
@@ -159,6 +161,11 @@ class CudaBackend(Backend):
 
         return CudaTreeSearch(points.get(), ids, measure, adjustment)
 
+    def point_neighbourhoods(self, points: Array, ids: Array, measure: MetricSpec) -> Neighbourhoods:
+        if len(points) < self.tree_from or not suits_tree(points, measure):
+            return TiledNeighbourhoods(self, points, ids, measure)
+        return TreeNeighbourhoods(self, points, ids, measure)
+
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return CudaMatrixSearch(matrix, n, ids)
 
@@ -170,6 +177,14 @@ class CudaBackend(Backend):
         program = programs.from_file("groups", block.dtype, HOW=_REDUCTION_CODES[how])
         launch_threads(program, "reduce_groups", WARP_SIZE * out.size, block, rows, n, starts, groups, out)
         return out
+
+    def minimum_at(self, target: Array, places: Array, values: Array) -> None:
+        if len(values):
+            word = f"i{target.itemsize}"
+            program = search_programs.scatter(target.itemsize)
+            launch_threads(
+                program, "minimum_at", len(values), target.view(word), places, values.view(word), len(values)
+            )
 
     # Linear algebra and images
 

@@ -8,6 +8,7 @@ from gputax.backend.cuda.programs import EXACT, Program, device_function, distan
 from gputax.formulas import AdjustmentRule, LinkageUpdate, Metric, MetricSpec, trace_adjustment, trace_update
 
 _TILE_COLUMNS = 64  # a wider tile would leave no registers for the best candidates
+_WIDE_TILE_COLUMNS = 128
 
 
 @cache
@@ -17,6 +18,10 @@ def _adjustment_code(rule: AdjustmentRule | None) -> str:
 
 def point_search(dtype: np.dtype, measure: MetricSpec, rule: AdjustmentRule | None) -> Program:
     return distances(dtype, measure, _TILE_COLUMNS, "point_search", _adjustment_code(rule))
+
+
+def tiled_neighbourhoods(dtype: np.dtype, measure: MetricSpec) -> Program:
+    return distances(dtype, measure, _WIDE_TILE_COLUMNS, "neighbourhoods")
 
 
 @cache
@@ -30,3 +35,8 @@ def tree_search(
 @cache
 def merge(dtype: np.dtype, update: LinkageUpdate) -> Program:
     return Program("merge", dtype, device_function("linkage_update", trace_update(update), EXACT))
+
+
+@cache
+def scatter(itemsize: int) -> Program:
+    return Program("scatter", np.dtype(np.float32), WORD="int" if itemsize == 4 else "i64")

@@ -1,11 +1,12 @@
-"""The k-d tree is built and kept on the host. Large batches of queries search a copy of it on the device."""
+"""A k-d tree whose points move is kept on the host. Large batches of queries search a copy on the device."""
 
 import numpy as np
 
 from gputax.backend.cuda import search_programs
 from gputax.backend.cuda.device import launch_threads
 from gputax.backend.cuda.transfer import upload
-from gputax.backend.numba.tree_search import LEAF_SIZE, TreeSearch
+from gputax.backend.numba.tree_search import TreeSearch
+from gputax.backend.passes.kd_tree import LEAF_SIZE
 from gputax.backend.runtime.arrays import Array, as_host
 
 _MAX_POINTS_PER_QUERY = 32  # beyond it, copying the tree takes longer than searching it on the host
@@ -25,19 +26,20 @@ class CudaTreeSearch(TreeSearch):
         device_neighbours = upload(neighbours)
         launch_threads(
             search_programs.tree_search(self.dtype, self.measure.metric, self.d, LEAF_SIZE, self.rule),
-            "search_tree",
+            "tree_nearest",
             len(slots),
             upload(self.points.tiles, self.dtype),
-            upload(self.points.ids),
-            upload(self.points.groups),
-            upload(self.points.values, self.dtype),
+            len(self.ids),
             upload(self.tree.boxes, self.dtype),
-            upload(self.tree.node_groups),
             upload(self.tree.axes),
             upload(self.tree.cuts, self.dtype),
             self.n_leaves,
-            upload(slots),
+            upload(slots, np.int64),
             len(slots),
+            upload(self.points.ids),
+            upload(self.points.groups),
+            upload(self.points.values, self.dtype),
+            upload(self.tree.node_groups),
             device_distances,
             device_neighbours,
         )

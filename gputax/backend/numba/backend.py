@@ -5,6 +5,7 @@ import numpy as np
 from gputax.backend.numba import distances, neighbours, spatial
 from gputax.backend.numba.fused import FUSED_KERNELS
 from gputax.backend.numba.matrix_search import NumbaMatrixSearch
+from gputax.backend.numba.neighbourhoods import PacketNeighbourhoods
 from gputax.backend.numba.point_search import NumbaPointSearch
 from gputax.backend.numba.soft import NumbaSoftPass
 from gputax.backend.numba.tree_search import TreeSearch
@@ -12,6 +13,7 @@ from gputax.backend.numba.yinyang import YinyangPass
 from gputax.backend.numpy.backend import NumpyBackend
 from gputax.backend.passes.assignment import AssignmentPass
 from gputax.backend.passes.moments import CovarianceType
+from gputax.backend.passes.neighbourhoods import Neighbourhoods
 from gputax.backend.passes.samples import Samples
 from gputax.backend.passes.search import MatrixSearch, PairAdjustment, PointSearch, suits_tree
 from gputax.backend.runtime.arrays import Array
@@ -51,6 +53,9 @@ class NumbaBackend(NumpyBackend):
         if suits_tree(points, measure):
             return TreeSearch(points, ids, measure, adjustment)
         return NumbaPointSearch(points, ids, measure, adjustment)
+
+    def point_neighbourhoods(self, points: Array, ids: Array, measure: MetricSpec) -> Neighbourhoods:
+        return PacketNeighbourhoods(self, points, ids, measure)
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return NumbaMatrixSearch(matrix, n, ids)

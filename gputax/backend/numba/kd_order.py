@@ -1,8 +1,6 @@
 """Puts points in the order of a k-d tree's leaves.
 
-Each node is split along its widest feature, by quickselect.
-The tree is implicit: node 1 is the root, node i has children 2i and 2i + 1, and leaf j is node n_leaves + j.
-n_leaves is a power of two. The points fill the leaves from the left, so the last leaves may be empty.
+Each node is split along its widest feature, by quickselect. `passes/kd_tree.py` numbers the nodes.
 """
 
 from functools import cache, partial
@@ -12,6 +10,7 @@ import numpy as np
 
 from gputax.backend.numba.simd import Kernel, Matrix, inlined, power_of_two, read_only
 from gputax.backend.numba.tiles import at
+from gputax.backend.passes.kd_tree import KdSplits
 from gputax.backend.runtime import parallel
 from gputax.backend.runtime.indexing import ceil_div
 
@@ -22,12 +21,6 @@ _MAX_TOP_LEVELS = 6  # they leave 64 subtrees for the threads
 _LCG_MULTIPLIER = np.uint64(6364136223846793005)
 _LCG_INCREMENT = np.uint64(1442695040888963407)
 _HALF_WORD = np.uint64(32)  # bits
-
-
-class KdSplits(NamedTuple):
-    order: np.ndarray  # (m,) int32: the points, leaf by leaf
-    axes: np.ndarray  # (n_leaves,) int32: the feature by which an inner node is split
-    cuts: np.ndarray  # (n_leaves,): where its right child starts along that feature
 
 
 @read_only

@@ -2,7 +2,8 @@
 
 As in fast_hdbscan's `boruvka.py`, a node records the group that all its points share, so that a query can
 skip its own group. Here a search starts in the query's own leaf and works up, with no stack. When points move
-or are removed the tree keeps its shape, and only the boxes are refitted. `kd_order.py` numbers the nodes.
+or are removed the tree keeps its shape, and only the boxes are refitted. `passes/kd_tree.py` numbers the
+nodes.
 """
 
 from functools import cache
@@ -32,12 +33,11 @@ from gputax.backend.numba.simd import (
     where,
 )
 from gputax.backend.numba.tiles import at
+from gputax.backend.passes.kd_tree import LEAF_SIZE, MIXED
 from gputax.backend.passes.search import REMOVED, PairAdjustment
 from gputax.backend.runtime import parallel
 from gputax.formulas import MetricSpec
 
-LEAF_SIZE = 16  # points
-_MIXED = -2  # the group of a node whose points are in several
 _ROUNDING_UNITS = 4  # by so many, rounding may take an adjustment under its lower bound
 _WORK_PER_FEATURE = 1024  # multiply-adds that take about as long as one query
 _MAX_PARTS = 256
@@ -47,7 +47,7 @@ _MAX_PARTS = 256
 class KdTree(NamedTuple):
     # (2 n_leaves, 2 (d + 1)): a node's least coordinates and least value, and then its greatest ones.
     boxes: Matrix
-    node_groups: np.ndarray  # (2 n_leaves,) int32: its points' one group, _MIXED, or REMOVED if it has none
+    node_groups: np.ndarray  # (2 n_leaves,) int32: its points' one group, MIXED, or REMOVED if it has none
     axes: np.ndarray  # (n_leaves,) int32: the feature by which an inner node is split
     cuts: np.ndarray  # (n_leaves,): where its right child starts along that feature
 
@@ -56,7 +56,7 @@ class KdTree(NamedTuple):
 def _common_group(left: int, right: int) -> int:
     if (right == left) | (right == REMOVED):
         return left
-    return right if left == REMOVED else _MIXED
+    return right if left == REMOVED else MIXED
 
 
 @cache

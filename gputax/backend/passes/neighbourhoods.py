@@ -1,11 +1,14 @@
-"""The passes that density methods are built on: what lies near each of m objects that never move.
+"""The passes behind spanning trees and density methods: what lies near each of m objects that never move.
 
-Objects have slots, ids and groups, as in `search.py`, but here every array is the backend's. The classes in
-this file define the passes by blocks of the distance matrix. A backend overrides those that it can fuse.
+Objects have slots, ids and groups, as in `search.py`, but here every array is the backend's, so that a method
+can stay on the device. The classes in this file define the passes by blocks of the distance matrix, and by
+the backend's `Search`. A backend overrides those that it can fuse.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from types import ModuleType
 from typing import Protocol
 
@@ -14,13 +17,13 @@ from numpy.typing import DTypeLike
 
 from gputax.backend.passes.search import REMOVED, MatrixSearch, PairAdjustment, PointSearch, Search
 from gputax.backend.runtime.arrays import Array, as_host
-from gputax.backend.runtime.indexing import condensed_place
+from gputax.backend.runtime.indexing import condensed_start
 from gputax.formulas import MetricSpec, mutual_reachability
 
 NO_GROUP = np.iinfo(np.int32).max  # the least of no groups
 
 
-class _Passes(Protocol):
+class Passes(Protocol):
     """What these definitions use of a `Backend`."""
 
     xp: ModuleType
@@ -29,7 +32,6 @@ class _Passes(Protocol):
     def for_blocks(self, work: Callable[[slice], None], n: int, width: int) -> None: ...
     def distances(self, X: Array, Y: Array, measure: MetricSpec) -> Array: ...
     def k_smallest(self, distances: Array, k: int) -> Array: ...
-    def nearest(self, X: Array, Y: Array | None, measure: MetricSpec, k: int = 1) -> tuple[Array, Array]: ...
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch: ...
     def point_search(
         self, points: Array, ids: np.ndarray, measure: MetricSpec, adjustment: PairAdjustment | None
@@ -37,112 +39,131 @@ class _Passes(Protocol):
 
 
 class Neighbourhoods(ABC):
-    """An object lies in its own neighbourhood, and so does one at exactly the radius."""
+    """An object lies in its own neighbourhood, and so does one at exactly the radius.
 
-    def __init__(self, backend: _Passes, ids: Array, dtype: np.dtype) -> None:
+    The `slots` of a pass are int64, and ascend. There is at least one.
+    """
+
+    is_local = False  # whether a query looks at few objects; if not, it pays to remember what it found
+    has_quick_lists = False  # whether `k_nearest` takes little longer than `nearest`
+
+    def __init__(self, backend: Passes, ids: Array, dtype: np.dtype) -> None:
         self.backend = backend
-        self.ids = backend.asarray(ids, np.int32)  # (m,), by slot
         self.dtype = dtype  # of the distances
+        self.ids = backend.asarray(ids, np.int32)  # (m,), by slot
+        self.groups = backend.xp.arange(len(ids), dtype=np.int32)  # (m,), by slot
+        self.cores: Array = None  # (m,), by slot
 
-    @abstractmethod
-    def search(self, cores: Array | None) -> Search:
-        """A search among the objects; under mutual reachability, if each slot has a core distance."""
+    def regroup(self, groups: Array) -> None:
+        """Give every slot a group, or REMOVED, as int32."""
+        self.groups = groups
 
-    @abstractmethod
-    def _distances(self, slots: Array | slice) -> Array:
-        """From these slots to all."""
+    def set_cores(self, cores: Array) -> None:
+        """Make `nearest` go by mutual reachability. This must come before its first call."""
+        self.cores = cores
 
-    def _k_nearest(self, slots: slice, k: int) -> tuple[Array, Array]:
-        """The distances to the k nearest of each of these slots, ascending, and their slots."""
-        block = self._distances(slots)
-        neighbours = self.backend.k_smallest(block, k)
-        return self.backend.xp.take_along_axis(block, neighbours, axis=1), neighbours
+    def nearest(self, slots: Array, limits: Array) -> tuple[Array, Array]:
+        """As `Search.nearest`, but no slot may be removed. The slots that it finds are int32."""
+        search = self._search
+        search.regroup(slice(None), as_host(self.groups))
+        distances, neighbours = search.nearest(as_host(slots), as_host(limits))
+        return self.backend.asarray(distances, self.dtype), self.backend.asarray(neighbours, np.int32)
 
-    def _k_nearest_scratch(self, k: int) -> int:
-        """The elements that `_k_nearest` takes for each slot."""
-        return len(self.ids)
+    def k_nearest(self, slots: Array, k: int, radius: float = math.inf) -> tuple[Array, Array]:
+        """The distances to the k nearest of each of these slots, ascending, and their slots as int32.
 
-    def core_distances(self, counts: Array, k: int) -> Array:
-        """The least radius about each slot that holds k rows. A slot stands for `counts` (int32) rows."""
-        xp = self.backend.xp
-        m = len(self.ids)
-        cores = xp.empty(m, self.dtype)
-
-        def fill(slots: slice) -> None:
-            distances, neighbours = self._k_nearest(slots, min(k, m))
-            n_too_near = (xp.cumsum(counts[neighbours], axis=1) < k).sum(axis=1)
-            cores[slots] = xp.take_along_axis(distances, n_too_near[:, None], axis=1)[:, 0]
-
-        self.backend.for_blocks(fill, m, self._k_nearest_scratch(k))
-        return cores
-
-    def weight_within(self, radius: float, weights: Array, enough: float) -> Array:
-        """The sum of the float64 `weights` in each slot's neighbourhood. A sum may stop at `enough`."""
-        m = len(self.ids)
-        sums = self.backend.xp.empty(m)
-
-        def fill(slots: slice) -> None:
-            sums[slots] = ((self._distances(slots) <= radius) * weights).sum(axis=1)
-
-        self.backend.for_blocks(fill, m, m)
-        return sums
-
-    def least_group_within(self, radius: float, groups: Array, slots: Array) -> Array:
-        """The least group in the neighbourhood of each of these slots, but for its own; or else NO_GROUP.
-
-        `groups` is (m,) int32, and may hold REMOVED. `slots` is int64, and ascends.
+        Groups do not matter, and ties go any way. A distance beyond the radius may be given as any other such
+        distance, with any slot.
         """
         xp = self.backend.xp
-        findable = xp.where(groups == REMOVED, NO_GROUP, groups)
+        distances = xp.empty((len(slots), k), self.dtype)
+        neighbours = xp.empty((len(slots), k), np.int32)
+
+        def fill(part: slice) -> None:
+            block = self._distances(slots[part], slice(None))
+            columns = self.backend.k_smallest(block, k)
+            neighbours[part] = columns
+            distances[part] = xp.take_along_axis(block, columns, axis=1)
+
+        self.backend.for_blocks(fill, len(slots), len(self.ids))
+        return distances, neighbours
+
+    def weight_within(self, slots: Array, radius: float, weights: Array, enough: float) -> Array:
+        """The sum of the (m,) float64 `weights` in each neighbourhood. It may stop once it has `enough`."""
+        sums = self.backend.xp.empty(len(slots))
+
+        def fill(part: slice) -> None:
+            is_near = self._distances(slots[part], slice(None)) <= radius
+            sums[part] = (is_near * weights).sum(axis=1)
+
+        self.backend.for_blocks(fill, len(slots), len(self.ids))
+        return sums
+
+    def least_group_within(self, slots: Array, radius: float) -> Array:
+        """The least group in each neighbourhood, but for the slot's own; or else NO_GROUP.
+
+        The slots may be removed ones, but some other slot must not be.
+        """
+        xp = self.backend.xp
+        targets = xp.flatnonzero(self.groups != REMOVED)
+        their_groups = self.groups[targets]
         least = xp.empty(len(slots), np.int32)
 
         def fill(part: slice) -> None:
-            queries = slots[part]
-            is_found = (self._distances(queries) <= radius) & (groups != groups[queries][:, None])
-            least[part] = xp.where(is_found, findable, NO_GROUP).min(axis=1)
+            is_near = self._distances(slots[part], targets) <= radius
+            is_foreign = their_groups != self.groups[slots[part]][:, None]
+            least[part] = xp.where(is_near & is_foreign, their_groups, NO_GROUP).min(axis=1)
 
-        self.backend.for_blocks(fill, len(slots), len(groups))
+        self.backend.for_blocks(fill, len(slots), len(targets))
         return least
+
+    @cached_property
+    def _search(self) -> Search:
+        return self._new_search(as_host(self.ids), None if self.cores is None else as_host(self.cores))
+
+    @abstractmethod
+    def _new_search(self, ids: np.ndarray, cores: np.ndarray | None) -> Search:
+        """It must keep the order of the slots."""
+
+    @abstractmethod
+    def _distances(self, slots: Array, others: Array | slice) -> Array:
+        """A block of the distance matrix."""
 
 
 class PointNeighbourhoods(Neighbourhoods):
-    def __init__(self, backend: _Passes, points: Array, ids: Array, measure: MetricSpec) -> None:
+    def __init__(self, backend: Passes, points: Array, ids: Array, measure: MetricSpec) -> None:
         super().__init__(backend, ids, points.dtype)
         self.points = points  # (m, d), by slot
         self.measure = measure
 
-    def search(self, cores: Array | None) -> Search:
-        adjustment = None
-        if cores is not None:
-            adjustment = PairAdjustment(mutual_reachability, as_host(cores).astype(float))
-        return self.backend.point_search(self.points, as_host(self.ids), self.measure, adjustment)
+    def _new_search(self, ids: np.ndarray, cores: np.ndarray | None) -> Search:
+        adjustment = None if cores is None else PairAdjustment(mutual_reachability, cores.astype(float))
+        return self.backend.point_search(self.points, ids, self.measure, adjustment)
 
-    def _distances(self, slots: Array | slice) -> Array:
-        return self.backend.distances(self.points[slots], self.points, self.measure)
-
-    def _k_nearest(self, slots: slice, k: int) -> tuple[Array, Array]:
-        return self.backend.nearest(self.points[slots], self.points, self.measure, k)
-
-    def _k_nearest_scratch(self, k: int) -> int:
-        return k
+    def _distances(self, slots: Array, others: Array | slice) -> Array:
+        return self.backend.distances(self.points[slots], self.points[others], self.measure)
 
 
 class MatrixNeighbourhoods(Neighbourhoods):
     """Among some of the n objects of a condensed matrix."""
 
-    def __init__(self, backend: _Passes, matrix: Array, n: int, ids: Array) -> None:
+    def __init__(self, backend: Passes, matrix: Array, n: int, ids: Array) -> None:
         super().__init__(backend, ids, matrix.dtype)
         self.matrix = matrix
         self.n = n
+        self.row_starts = condensed_start(self.ids.astype(np.int64), n)  # by slot
 
-    def search(self, cores: Array | None) -> Search:
-        search = self.backend.matrix_search(self.matrix, self.n, as_host(self.ids))
+    def _new_search(self, ids: np.ndarray, cores: np.ndarray | None) -> Search:
+        search = self.backend.matrix_search(self.matrix, self.n, ids)
         if cores is not None:
-            search.set_cores(as_host(cores))
+            search.set_cores(cores)
         return search
 
-    def _distances(self, slots: Array | slice) -> Array:
-        columns = self.ids.astype(np.int64)
-        rows = columns[slots][:, None]
-        distances = self.matrix[condensed_place(self.backend.xp, rows, columns, self.n)]
-        return distances * (rows != columns)  # the diagonal is not stored
+    def _distances(self, slots: Array, others: Array | slice) -> Array:
+        rows = self.ids[slots][:, None]
+        columns = self.ids[others]
+        in_own_row = self.row_starts[slots][:, None] + columns
+        in_their_rows = self.row_starts[others] + rows
+        block = self.matrix.take(self.backend.xp.where(rows < columns, in_own_row, in_their_rows))
+        block *= rows != columns  # the diagonal is not stored
+        return block

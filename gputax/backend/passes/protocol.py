@@ -190,6 +190,10 @@ class Backend(HasFusedKernels, ABC):
     def group_reduce(self, block: Array, starts: Array, how: Reduction) -> Array:
         """As `ufunc.reduceat` along each row: over runs of columns, none empty, from each start."""
 
+    def minimum_at(self, target: Array, places: Array, values: Array) -> None:
+        """As `numpy.minimum.at`, for int32 places, and values of the target's dtype that are not negative."""
+        np.minimum.at(target, places, values)
+
     # Linear algebra and images
 
     def cross_products(self, left: Array, right: Array) -> Array:

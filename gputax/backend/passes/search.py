@@ -109,10 +109,14 @@ class MatrixSearch(Search):
         return self.ids[is_bystander]
 
 
+def has_box_bounds(measure: MetricSpec) -> bool:
+    return measure.metric in _TREE_METRICS
+
+
 def suits_tree(points: Array, measure: MetricSpec) -> bool:
     """Whether a k-d tree can serve this metric, and would prune enough to repay building it."""
     m, d = points.shape
-    if measure.weights is not None or measure.metric not in _TREE_METRICS:
+    if measure.weights is not None or not has_box_bounds(measure):
         return False
     return d <= _TREE_MAX_FEATURES and m >= max(TREE_FROM, _TREE_POINTS_PER_ORTHANT * 2**d)
 

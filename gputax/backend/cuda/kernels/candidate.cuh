@@ -1,6 +1,7 @@
 // What the searches share. passes/search.py explains slots, ids and groups.
 
 constexpr int REMOVED = -1;  // the group of objects that are never found
+constexpr int NO_GROUP = 0x7fffffff;  // the least of no groups
 
 // The rule for ties: of equally near objects, the one with the least key wins. The key is the same from both
 // ends of a pair and differs among the pairs of any one object, so the order of the offers does not matter.

@@ -15,7 +15,7 @@ The operations, by module:
     memory.py       `load_row`, `load_column`, `load_block`, `masked_load`, `load_transposed`,
                     `store`, `prefetch`
     shapes.py       `filled`, `unstack`, `lane`, `cast_like`, `bitmask`, `row_sum`, `row_min`
-    arithmetic.py   + - * / < <= ==, `fma`, `where`, `minimum`, `maximum`, `sqrt`, `evaluate`,
+    arithmetic.py   + - * / < <= == != & | ^, `fma`, `where`, `minimum`, `maximum`, `sqrt`, `evaluate`,
                     `pack_int16`, `dot_int16_pairs`
 
 Their rules:

@@ -40,11 +40,13 @@ def _define_function(name: str) -> Any:
     return elementwise
 
 
-def _define_operator(symbol: Callable[..., Any], name: str) -> None:
+def _define_operator(symbol: Callable[..., Any], name: str, keeps_dtype: bool = False) -> None:
     """Lets a binary operator take lanes on its left."""
 
     def typer(left: types.Type, right: types.Type) -> Lanes | None:
-        return _result_type(name, (left, right)) if isinstance(left, Lanes) else None
+        if not isinstance(left, Lanes):
+            return None
+        return broadcast_type(left, right) if keeps_dtype else _result_type(name, (left, right))
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
@@ -70,6 +72,10 @@ _define_operator(operator.truediv, "divide")
 _define_operator(operator.lt, "less")
 _define_operator(operator.le, "less_equal")
 _define_operator(operator.eq, "equal")
+_define_operator(operator.ne, "not_equal")
+_define_operator(operator.and_, "logical_and")
+_define_operator(operator.or_, "logical_or")
+_define_operator(operator.xor, "logical_xor", keeps_dtype=True)  # bit by bit, so also of integers
 
 
 # Traced formulas

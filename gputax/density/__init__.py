@@ -1,0 +1,1 @@
+"""Clusters as regions of high density, with the rest of the rows as noise."""
