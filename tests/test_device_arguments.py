@@ -185,6 +185,7 @@ CALLS = dict(estimator_calls()) | {
     "silhouette_score precomputed": lambda a: validity.silhouette_score(
         a(SQUARE), a(LABELS), metric="precomputed", sample_size=30, **SEEDED
     ),
+    "profile noise": lambda a: validity.profile(a(X), a(LABELS), noise=0),
     "partition_coefficient": lambda a: validity.partition_coefficient(a(SHARES)),
     "xie_beni_score": lambda a: validity.xie_beni_score(a(X), a(SHARES), a(CENTRES)),
     "choose_k": lambda a: validity.choose_k(a(X), k_range=a(NUMBERS[2:4])).best_k,

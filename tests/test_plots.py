@@ -107,3 +107,25 @@ def test_curves_and_maps_show_their_models(ax):
     for topology in ("hexagonal", "rectangular"):
         som = gputax.SelfOrganizingMap((3, 4), topology=topology).fit(X)
         assert_allclose(plot.u_matrix(som, ax=ax).collections[-1].get_array(), som.u_matrix_.ravel())
+
+
+def test_noise_is_drawn_as_no_group():
+    labels = np.where(np.arange(40) < 7, -1, LABELS)
+    ax = plot.projection(FRAME, labels, noise=-1, ax=Figure().add_subplot())
+    assert len(ax.patches) == 3 and ax.lines[0].get_marker() == "x"
+    assert_allclose(ax.lines[0].get_xydata(), FRAME.iloc[:7, :2])
+    assert not plot.projection(FRAME, np.full(40, -1), noise=-1, ax=Figure().add_subplot()).patches
+
+    Z = gputax.hierarchy.linkage(FRAME)
+    names = leaf_names(plot.dendrogram(Z, None, labels, noise=-1, ax=Figure().add_subplot()))
+    assert {name for name in names if "noise" in name} == {f"{row}  [noise]" for row in range(7)}
+
+    for draw, data in [
+        (plot.means, FRAME),
+        (plot.euler_circles, FRAME),
+        (plot.silhouette, FRAME.iloc[:, 0] / 4),
+    ]:
+        left_out = draw(data, labels, noise=-1, ax=Figure().add_subplot())
+        removed = draw(data[7:], labels[7:], ax=Figure().add_subplot())
+        assert_allclose(left_out.dataLim.get_points(), removed.dataLim.get_points())
+        assert left_out.get_xlabel() == removed.get_xlabel()

@@ -1,6 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
+import scipy.cluster.hierarchy
+import scipy.special
 import scipy.stats
+import sklearn.cluster
+import sklearn.datasets
 import sklearn.metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -193,3 +199,108 @@ def test_a_sampled_silhouette_draws_the_rows_of_scikit_learn():
     X, labels = naive.blobs()
     expected = sklearn.metrics.silhouette_score(X, labels, sample_size=50, random_state=3)
     assert validity.silhouette_score(X, labels, sample_size=50, random_state=3) == pytest.approx(expected)
+
+
+def test_leaving_noise_out_is_removing_its_rows(route):
+    is_member = np.arange(150) % 7 > 0
+    labels = np.where(is_member, TRUTH, -1)
+    rows = np.where(is_member[:, None], X, 1e9 * NOISE)
+    for name in (*SCORES, "dunn_score", "anova"):
+        function = getattr(validity, name)
+        assert_allclose(function(rows, labels, noise=-1), function(X[is_member], TRUTH[is_member]))
+    assert_allclose(validity.scatter(rows, labels, noise=-1).total, np.cov(X[is_member].T, bias=True))
+
+    scores = validity.silhouette_samples(pdist(rows), labels.astype(str), metric="precomputed", noise=-1)
+    assert_allclose(scores[is_member], sklearn.metrics.silhouette_samples(X[is_member], TRUTH[is_member]))
+    assert_array_equal(np.isnan(scores), ~is_member)
+    sampled = {"sample_size": 50, "random_state": 0}
+    assert_allclose(
+        validity.silhouette_score(rows, labels, noise=-1, **sampled),
+        sklearn.metrics.silhouette_score(X[is_member], TRUTH[is_member], **sampled),
+    )
+
+    profile = validity.profile(rows, labels, noise=-1)
+    assert_array_equal(np.isnan(profile.distances), ~is_member)
+    assert [set(labels[members]) for members in profile.members] == [{0}, {1}, {2}]
+    assert_array_equal(profile.reduced, rows[[members[0] for members in profile.members]])
+    assert validity.profile(rows, labels).clusters.tolist() == [-1, 0, 1, 2]
+
+
+def test_too_few_clusters_besides_noise_are_named():
+    with pytest.raises(ValueError, match="only 1 besides noise"):
+        validity.silhouette_score(X, TRUTH // 2 - 1, noise=-1)
+    with pytest.raises(ValueError, match="only 0 besides noise"):
+        validity.profile(X, np.full(150, -1), noise=-1)
+    with pytest.raises(ValueError, match="noise must be the label"):
+        validity.anova(X, TRUTH, noise=True)
+
+
+def test_noise_is_no_cluster_under_resampling():
+    rows = np.concatenate([np.arange(30), 100 + np.arange(30), 1000 * np.arange(1, 9)])[:, None]
+    finds_two = sklearn.cluster.DBSCAN(eps=10, min_samples=3)
+    finds_none = sklearn.cluster.DBSCAN(eps=0.1)
+    found = validity.stability(finds_two, rows, "subsample", noise=-1, n_repeats=2)
+    assert (found.jaccard.tolist(), found.ari) == ([1, 1], 1)
+    lost = validity.stability(finds_none, rows, "subsample", labels=found.labels, noise=-1, n_repeats=2)
+    assert (lost.jaccard.tolist(), lost.ari) == ([0, 0], 0)
+    finds_all = sklearn.cluster.DBSCAN(eps=10, min_samples=1)
+    assert validity.agreement([finds_two, finds_all, finds_none], rows, noise=-1)[0].tolist() == [1, 1, 0]
+
+
+def plain_dbcv(square, labels, d):
+    """From the whole matrix, by Kruskal's algorithm. There must be no copies."""
+    cores = np.zeros(len(square))
+    inner = {}
+    sparseness = {}
+    for label in set(labels) - {-1}:
+        rows = np.flatnonzero(labels == label)
+        for row in rows:
+            terms = -d * np.log(square[row, rows[rows != row]])
+            cores[row] = np.exp(-(scipy.special.logsumexp(terms) - np.log(len(terms))) / d)
+        ranked = sorted(rows, key=cores.__getitem__)
+        sets = scipy.cluster.hierarchy.DisjointSet(rows)
+        pairs = [(max(square[i, j], cores[i], cores[j]), i, j) for i, j in itertools.combinations(ranked, 2)]
+        tree = [
+            (length, i, j) for length, i, j in sorted(pairs, key=lambda pair: pair[0]) if sets.merge(i, j)
+        ]
+        degrees = np.bincount([row for _, *ends in tree for row in ends])
+        inner[label] = np.flatnonzero(degrees > 1)
+        lengths = [length for length, i, j in tree if degrees[i] > 1 and degrees[j] > 1]
+        sparseness[label] = max(lengths or [length for length, _, _ in tree])
+    reach = np.maximum(square, np.maximum.outer(cores, cores))
+    total = 0
+    for label, a in sparseness.items():
+        b = min(reach[np.ix_(inner[label], inner[other])].min() for other in inner if other != label)
+        total += (labels == label).mean() * (b - a) / max(a, b)
+    return total
+
+
+@pytest.mark.parametrize(("d", "metric"), [(1, "euclidean"), (3, "cityblock"), (400, "euclidean")])
+def test_dbcv_follows_its_definition(backend, monkeypatch, d, metric):
+    monkeypatch.setattr(type(backend), "scratch", 1 << 9)
+    rng = np.random.default_rng(d)
+    labels = rng.permutation(np.repeat([-1, 0, 1, 5], [6, 50, 20, 3]))
+    rows = 1e-3 * (rng.normal(size=(79, d)) + 3 * labels[:, None])
+    expected = plain_dbcv(squareform(pdist(rows, metric)), labels, d)
+    assert_allclose(validity.dbcv_score(rows, labels, metric=metric), expected)
+    condensed = pdist(rows, metric)
+    assert_allclose(validity.dbcv_score(condensed, labels, metric="precomputed", n_features=d), expected)
+    twice = rng.permutation(158) % 79
+    assert_allclose(validity.dbcv_score(rows[twice], labels[twice], metric=metric), expected)
+
+
+def test_dbcv_prefers_rings_to_the_halves_that_the_silhouette_likes():
+    rows, rings = sklearn.datasets.make_circles(300, noise=0.02, factor=0.3, random_state=0)
+    halves = rows[:, 0] > 0
+    assert validity.dbcv_score(rows.astype("f4"), rings) > 0.5 > -0.5 > validity.dbcv_score(rows, halves)
+    assert validity.silhouette_score(rows, halves) > validity.silhouette_score(rows, rings)
+
+
+def test_dbcv_of_degenerate_clusters():
+    piles = np.repeat([[0], [1], [9]], [4, 4, 2], axis=0)
+    assert validity.dbcv_score(piles, piles[:, 0]) == pytest.approx(0.8)  # the pair counts as noise
+    assert validity.dbcv_score(np.zeros((8, 2)), np.arange(8) % 2) == 0
+    with pytest.raises(ValueError, match="3 or more objects"):
+        validity.dbcv_score(piles[4:], piles[4:, 0])
+    with pytest.raises(ValueError, match="n_features"):
+        validity.dbcv_score(pdist(piles), piles[:, 0], metric="precomputed")

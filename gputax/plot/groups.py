@@ -15,7 +15,7 @@ from gputax.plot.matrices import heat_map
 from gputax.plot.style import FAINT, GREY, colour, marker, prepare_axes, prepare_canvas
 from gputax.plot.text import LABEL_LENGTH, MAX_LABELS, VERBATIM, label_points, name_ticks, shorten
 from gputax.plot.tree_layout import embed_in_plane
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label
 from gputax.validity.spread import open_spread, profile
 
 # What one figure has room for.
@@ -38,7 +38,14 @@ class _GroupMeans(NamedTuple):
     note: str  # says which features are shown, unless all are
 
 
-def means(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+def means(
+    X: ArrayLike,
+    labels: ArrayLike,
+    names: ArrayLike | None = None,
+    *,
+    noise: Label | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the plot of means: for each group, a line through its mean of every feature.
 
     Means are measured from that of all rows, in the feature's standard deviations, so that features in
@@ -53,6 +60,8 @@ def means(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax
         The group of each row.
     names : sequence of length n_features, optional
         The names of the features. By default they are a data frame's columns, or numbers from 0.
+    noise : int or str, optional
+        The label of noise, such as -1. Its rows are left out.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -69,7 +78,7 @@ def means(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['height', 'weight']
     """
-    z_scores, group_names, feature_names, note = _group_means(X, labels, names, _MAX_PROFILE_FEATURES)
+    z_scores, group_names, feature_names, note = _group_means(X, labels, noise, names, _MAX_PROFILE_FEATURES)
     title = "mean, in standard deviations from that of all"
     if note:
         title += f"\n({note})"
@@ -94,7 +103,14 @@ def means(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax
     return ax
 
 
-def rays(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+def rays(
+    X: ArrayLike,
+    labels: ArrayLike,
+    names: ArrayLike | None = None,
+    *,
+    noise: Label | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the ray diagram, or star plot: a star for each group, with a ray for each feature.
 
     The dotted ring is the mean of all rows. A star reaches beyond it where the group's mean is higher, and
@@ -110,6 +126,8 @@ def rays(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax:
         The group of each row.
     names : sequence of length n_features, optional
         The names of the features. By default they are a data frame's columns, or numbers from 0.
+    noise : int or str, optional
+        The label of noise, such as -1. Its rows are left out.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -127,7 +145,7 @@ def rays(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None = None, *, ax:
     1: height | 2: weight | 3: age
     A ray runs from -0.8 to +0.8 standard deviations
     """
-    z_scores, group_names, feature_names, note = _group_means(X, labels, names, _MAX_RAYS)
+    z_scores, group_names, feature_names, note = _group_means(X, labels, noise, names, _MAX_RAYS)
     notes = [note] if note else []
     if len(z_scores) > _MAX_STARS:
         z_scores = z_scores[:_MAX_STARS]
@@ -184,8 +202,10 @@ def _ray_key(feature_names: list[str], limit: float, notes: list[str]) -> str:
     return "\n".join([*lines, scale]).replace(no_break, " ")
 
 
-def _group_means(X: ArrayLike, labels: ArrayLike, names: ArrayLike | None, max_features: int) -> _GroupMeans:
-    with open_spread(X, labels, "auto", min_clusters=1) as spread:
+def _group_means(
+    X: ArrayLike, labels: ArrayLike, noise: Label | None, names: ArrayLike | None, max_features: int
+) -> _GroupMeans:
+    with open_spread(X, labels, "auto", min_clusters=1, noise=noise) as spread:
         between_ss, within_ss = spread.sums_of_squares()
     variances = (between_ss + within_ss.sum(axis=0)) / max(spread.n - 1, 1)
     inverse_deviations = inverse_or_zero(np.sqrt(variances))
@@ -208,7 +228,9 @@ def _scale_limit(z_scores: np.ndarray) -> float:
     return float(np.clip(abs(z_scores).max(), 0.1, 3))
 
 
-def euler_circles(X: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def euler_circles(
+    X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw each group as a circle, to show the groups' sizes and how far apart they lie.
 
     A circle's area is in proportion to the group's number of rows, not to its spread. The distances between
@@ -221,6 +243,8 @@ def euler_circles(X: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) ->
         The data, scaled as it was for the clustering.
     labels : array-like of shape (n_samples,)
         The group of each row.
+    noise : int or str, optional
+        The label of noise, such as -1. Its rows are left out.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -237,7 +261,7 @@ def euler_circles(X: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) ->
     >>> [text.get_text() for text in ax.texts]
     ['a (3)', 'b (2)', 'c (1)']
     """
-    summary = profile(X, labels)
+    summary = profile(X, labels, noise=noise)
     centres = embed_in_plane(summary.between)
     radii = np.sqrt(summary.sizes / summary.sizes.max())
     radii *= _radius_scale(centres, radii)
@@ -263,7 +287,9 @@ def _radius_scale(centres: np.ndarray, radii: np.ndarray) -> float:
     return 0.9 * float(np.quantile(first_touch, _OVERLAPPING_SHARE, method="lower"))
 
 
-def silhouette(scores: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def silhouette(
+    scores: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the silhouettes of each group's rows, highest first, to show which groups are well formed.
 
     A row near 1 lies well inside its group, one near 0 lies between two, and a negative one is nearer to
@@ -276,6 +302,8 @@ def silhouette(scores: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) 
         The silhouette of each row, as `validity.silhouette_samples` gives it.
     labels : array-like of shape (n_samples,)
         The group of each row. There must be at least two groups.
+    noise : int or str, optional
+        The label of noise, such as -1. Its rows are left out.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -298,7 +326,9 @@ def silhouette(scores: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) 
     'silhouette (mean 0.90)'
     """
     scores = as_host_floats(scores, "scores")
-    groups = Groups.from_labels(labels, len(scores))
+    groups = Groups.from_labels(labels, len(scores), noise=noise)
+    scores = scores[groups.members]
+    groups = groups.without_noise()
     k = len(groups.sizes)
     ax = prepare_axes(ax, float(np.clip(2.6 + 0.17 * k, 3.5, 9)))
 

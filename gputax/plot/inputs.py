@@ -4,7 +4,7 @@ import numpy as np
 
 from gputax.backend import as_host
 from gputax.data import ArrayLike, as_array, as_list
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label
 
 
 def as_host_floats(values: ArrayLike, name: str) -> np.ndarray:
@@ -20,14 +20,16 @@ def resolve_names(names: ArrayLike | None, count: int, owner: object = None) -> 
     return [str(name) for name in as_list(names, "names")]
 
 
-def as_groups(labels: ArrayLike | None, n: int) -> Groups:
-    """Without labels, the n rows are one group."""
-    return Groups.from_labels(np.zeros(n) if labels is None else labels, n, min_clusters=1)
+def as_groups(labels: ArrayLike | None, n: int, noise: Label | None) -> Groups:
+    """Without labels, the n rows are one group. With them, all may be noise."""
+    if labels is None:
+        return Groups.from_labels(np.zeros(n), n, min_clusters=1)
+    return Groups.from_labels(labels, n, min_clusters=0, noise=noise)
 
 
 def split_by_group(values: np.ndarray, groups: Groups) -> list[np.ndarray]:
     """Each group's rows of `values`."""
-    return [values[rows] for rows in np.split(groups.order, groups.starts[1:])]
+    return [values[rows] for rows in np.split(groups.order, groups.starts)[1:]]
 
 
 def names_with_sizes(names: np.ndarray, sizes: np.ndarray) -> list[str]:

@@ -13,6 +13,7 @@ from gputax.data import ArrayLike
 from gputax.plot.inputs import as_groups, as_host_floats, split_by_group
 from gputax.plot.style import GREY, colour, prepare_axes, scatter_groups
 from gputax.plot.text import MAX_LABELS, label_groups, label_objects
+from gputax.validity.groups import Label
 
 if TYPE_CHECKING:
     from gputax.projection.factors import FactorAnalysis
@@ -36,6 +37,7 @@ def projection(
     names: ArrayLike | None = None,
     *,
     ellipses: float | None = 0.95,
+    noise: Label | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw points on their first two axes, with an ellipse around each group.
@@ -51,6 +53,8 @@ def projection(
     ellipses : float or None, default=0.95
         The fraction of a group that its ellipse would hold if the group were normally distributed. None draws
         no ellipses. A group of under 5 points gets none, and neither do more than 200 groups.
+    noise : int or str, optional
+        The label of noise, such as -1. Its points are drawn as grey crosses, in no group.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -70,7 +74,7 @@ def projection(
     2
     """
     points = _as_plane(points)
-    groups = as_groups(labels, len(points))
+    groups = as_groups(labels, len(points), noise)
     members = split_by_group(points, groups)
     ax = prepare_axes(ax, 6)
     scatter_groups(ax, points, groups.codes)

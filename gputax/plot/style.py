@@ -14,6 +14,7 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#
 _MARKERS = "os^DvP"
 GREY = "#666666"
 FAINT = "#DDDDDD"
+_NOISE_COLOUR = "#999999"
 _WIDTH = 8.0  # inches, of every new figure
 MAX_VECTOR_POINTS = 2000  # more go into an SVG or PDF as a bitmap, to keep it small
 _SMALL_GROUP = 20  # points, up to which a group is drawn large and opaque
@@ -63,14 +64,20 @@ def prepare_canvas(ax: Axes | None, max_height: float, points: np.ndarray, margi
 
 
 def scatter_groups(ax: Axes, points: np.ndarray, codes: np.ndarray) -> None:
-    """Draw points in the looks of their groups, which `codes` numbers from 0.
+    """Draw points in the looks of their groups, which `codes` numbers from 0. Noise, -1, lies under them.
 
     Large groups are drawn first, and small ones with larger marks, so that none is hidden.
     """
     n = len(points)
     usual_size = float(np.clip(60 / n**0.25 / 3, 1.2, 6))  # the more points, the smaller
     usual_alpha = 0.85 if n <= _CROWDED else 0.4
-    looks = codes % (len(_COLOURS) * len(_MARKERS))  # groups that look alike are drawn in one call
+    is_noise = codes < 0
+    if is_noise.any():
+        x, y = points[is_noise].T
+        ax.plot(x, y, "x", ms=usual_size, mew=0.6, color=_NOISE_COLOUR, rasterized=n > MAX_VECTOR_POINTS)
+
+    points = points[~is_noise]
+    looks = codes[~is_noise] % (len(_COLOURS) * len(_MARKERS))  # groups that look alike are drawn in one call
     counts = np.bincount(looks)
     largest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     for look in largest_first.tolist():

@@ -25,7 +25,7 @@ from gputax.plot.style import (
 )
 from gputax.plot.text import MAX_LABELS, VERBATIM, label_groups, label_objects, name_ticks, shorten
 from gputax.plot.tree_layout import NO_PARENT, depth_first, lay_out_tree
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label
 
 if TYPE_CHECKING:
     from gputax.estimator import Estimator
@@ -44,6 +44,7 @@ def dendrogram(
     labels: ArrayLike | None = None,
     *,
     max_leaves: int = 50,
+    noise: Label | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a hierarchy, with its leaves on the left and each merge at its distance.
@@ -61,6 +62,8 @@ def dendrogram(
         The group of each row. By default they are the model's own; a linkage matrix is all one group.
     max_leaves : int, default=50
         A larger tree shows only its last merges. Each leaf is then a cluster, named after its first row.
+    noise : int or str, optional
+        The label of noise, such as -1. Its branches are grey. Among a model's own labels it is -1.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -82,7 +85,8 @@ def dendrogram(
     if labels is None:
         # The tree of a CombinedClustering is one of its representatives.
         labels = getattr(tree, "representative_labels_", getattr(tree, "labels_", None))
-    groups = as_groups(labels, n)
+        noise = -1
+    groups = as_groups(labels, n, noise)
     names = resolve_names(names, n)
     top = _TreeTop(children, check_count("max_leaves", max_leaves, 2))
 
@@ -140,13 +144,14 @@ def _branches(top: _TreeTop, heights: np.ndarray, groups: Groups) -> LineCollect
         for child in (left, right):
             elbows.append([(x[child], y[child]), (x[parent], y[child]), (x[parent], y[parent])])
             group = _dominant_group(top.rows_under(child), groups)
-            colours.append(GREY if group is None else colour(group))
+            colours.append(GREY if group is None or group < 0 else colour(group))
     return LineCollection(elbows, colors=colours, lw=1.2)
 
 
 def _dominant_group(rows: np.ndarray, groups: Groups) -> int | None:
-    counts = np.bincount(groups.codes[rows])
-    return int(counts.argmax()) if counts.max() >= _DOMINANT_SHARE * len(rows) else None
+    """Its code, which is -1 for noise."""
+    counts = np.bincount(groups.codes[rows] + 1)
+    return int(counts.argmax()) - 1 if counts.max() >= _DOMINANT_SHARE * len(rows) else None
 
 
 def _leaf_name(rows: np.ndarray, names: list[str], groups: Groups) -> str:
@@ -154,10 +159,12 @@ def _leaf_name(rows: np.ndarray, names: list[str], groups: Groups) -> str:
     name = shorten(names[rows[0]], 30)
     if len(rows) > 1:
         name += f" and {len(rows) - 1:,} more"
-    if len(groups.sizes) > 1:
-        group = _dominant_group(rows, groups)
-        name += "  [mixed]" if group is None else f"  [{groups.names[group]}]"
-    return name
+    if len(groups.sizes) == 1 and groups.sizes[0] == len(groups.codes):
+        return name
+    group = _dominant_group(rows, groups)
+    if group is None:
+        return f"{name}  [mixed]"
+    return f"{name}  [{'noise' if group < 0 else groups.names[group]}]"
 
 
 def dendrite(
@@ -165,6 +172,7 @@ def dendrite(
     names: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     *,
+    noise: Label | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a dendrite, which is a minimum spanning tree, spread out in the plane.
@@ -180,6 +188,8 @@ def dendrite(
         The names of the objects, which are shown if there are at most 60. Otherwise the groups are named.
     labels : array-like of shape (n_samples,), optional
         The group of each object. By default they are the model's own; a bare tree is all one group.
+    noise : int or str, optional
+        The label of noise, such as -1. Its objects are drawn as grey crosses, in no group.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
 
@@ -206,7 +216,7 @@ def dendrite(
     n = len(edges) + 1
     if labels is None:
         labels = getattr(tree, "labels_", None)
-    groups = as_groups(labels, n)
+    groups = as_groups(labels, n, noise)
     points = lay_out_tree(edges, lengths)
 
     ax = prepare_canvas(ax, 7, points)

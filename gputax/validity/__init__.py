@@ -6,6 +6,7 @@ Function                   What it measures                                     
 `silhouette_score`         how much nearer rows are to their cluster than the next    higher
 `silhouette_samples`       the same for each row                                      higher
 `dunn_score`               the least gap between clusters over the greatest diameter  higher
+`dbcv_score`               how much denser clusters of any shape are than gaps        higher
 `calinski_harabasz_score`  the variance between clusters over that within them        higher
 `davies_bouldin_score`     clusters' radii over the distances between their means     lower
 `partition_coefficient`    how crisp fuzzy memberships are                            higher
@@ -16,9 +17,11 @@ Function                   What it measures                                     
 
 `choose_k` picks the number of clusters. `profile`, `anova` and `scatter` describe the clusters.
 
-Labels may be numbers or text, and every value is a cluster, -1 too. Every function takes a `backend`:
-"numpy" computes on the CPU and "cupy" on the GPU. "auto" takes the GPU if the data is there already, or if
-the job is large enough to gain from it.
+Labels may be numbers or text, and every value is a cluster, -1 too. Pass ``noise=-1`` to leave out the rows
+with that label; only `dbcv_score` does so by default.
+
+Every function takes a `backend`: "numpy" computes on the CPU and "cupy" on the GPU. "auto" takes the GPU if
+the data is there already, or if the job is large enough to gain from it.
 
 Examples
 --------
@@ -32,6 +35,7 @@ Examples
 
 from gputax.validity.centroids import calinski_harabasz_score, davies_bouldin_score
 from gputax.validity.choice import Choice, choose_k
+from gputax.validity.dbcv import dbcv_score
 from gputax.validity.fuzzy import partition_coefficient, xie_beni_score
 from gputax.validity.pairs import dunn_score, silhouette_samples, silhouette_score
 from gputax.validity.resampling import Stability, agreement, stability
@@ -49,6 +53,7 @@ __all__ = [
     "calinski_harabasz_score",
     "choose_k",
     "davies_bouldin_score",
+    "dbcv_score",
     "dunn_score",
     "partition_coefficient",
     "profile",

@@ -8,13 +8,16 @@ import numpy as np
 
 from gputax.backend import NUMPY_BACKEND, entry_point, slices
 from gputax.data import ArrayLike
+from gputax.validity.groups import Label
 from gputax.validity.spread import open_spread
 
 _SAME_MEAN = 1e-14  # means nearer than this share of their radii differ only by rounding
 
 
 @entry_point
-def calinski_harabasz_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> float:
+def calinski_harabasz_score(
+    X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, backend: str = "auto"
+) -> float:
     """Compute the Calinski-Harabasz index: the variance between clusters over that within. Higher is better.
 
     For n rows in k clusters it is ``(B / (k - 1)) / (W / (n - k))``. W sums each row's squared distance to
@@ -26,6 +29,8 @@ def calinski_harabasz_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "
         The rows.
     labels : array-like of shape (n,)
         Each row's cluster. There must be from 2 to n - 1 clusters.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
 
@@ -44,7 +49,7 @@ def calinski_harabasz_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "
     >>> calinski_harabasz_score([[0], [2], [10], [12]], [0, 0, 1, 1])
     50.0
     """
-    with open_spread(X, labels, backend) as spread:
+    with open_spread(X, labels, backend, noise=noise) as spread:
         squares = spread.sums_of_squares()
     if not squares.between.any():
         return 0.0
@@ -52,7 +57,9 @@ def calinski_harabasz_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "
 
 
 @entry_point
-def davies_bouldin_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> float:
+def davies_bouldin_score(
+    X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, backend: str = "auto"
+) -> float:
     """Compute the Davies-Bouldin index: how much each cluster overlaps its closest rival. Lower is better.
 
     Let r[i] be the mean distance of cluster i's rows to their mean c[i]. The index is the mean, over the
@@ -64,6 +71,8 @@ def davies_bouldin_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "aut
         The rows.
     labels : array-like of shape (n,)
         Each row's cluster. There must be at least 2 clusters.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
 
@@ -82,7 +91,7 @@ def davies_bouldin_score(X: ArrayLike, labels: ArrayLike, *, backend: str = "aut
     >>> davies_bouldin_score([[0], [2], [10], [12]], [0, 0, 1, 1])
     0.2
     """
-    with open_spread(X, labels, backend) as spread:
+    with open_spread(X, labels, backend, noise=noise) as spread:
         radii = spread.radii()
     k = spread.k
     worst_ratios = np.empty(k)

@@ -23,14 +23,14 @@ class OwnAndOther(NamedTuple):
 
 
 def own_and_other(source: DistanceSource, groups: Groups, extremes: bool) -> OwnAndOther:
-    """The results are on the host, in the objects' original order."""
+    """The results are on the host, in the objects' original order. Those of noise are 0."""
     backend = source.backend
     if isinstance(source, MetricDistances):
         rows = source.operands.X.take(backend.xp.asarray(groups.order), axis=0)
         by_cluster = own_and_other_of_rows(backend, rows, source.operands.measure, groups.sizes, extremes)
     else:
         by_cluster = _reduce_blocks(backend, source.distance_rows(groups.order), groups.sizes, extremes)
-    results = np.empty((2, source.n))
+    results = np.zeros((2, source.n))
     results[:, groups.order] = backend.to_host(by_cluster)
     return OwnAndOther(*results)
 
@@ -66,8 +66,13 @@ def _reduce_blocks(
         other_table[own_cells] = np.inf
         results[:, rows] = xp.stack([own_table[own_cells], other_table.min(axis=1)])
 
+    for_distance_blocks(backend, fill, n, n)
+    return results
+
+
+def for_distance_blocks(backend: Backend, work: Callable[[slice], None], n_rows: int, n_columns: int) -> None:
+    """Call `work` on each block of the rows of a distance matrix."""
     # Blocks of a few rows are slow, so a long row is counted as shorter than it is. A block then keeps
     # 96 rows, as long as that takes no more than 16 times the scratch space.
-    row_width = min(n, max(backend.scratch // 96, n // 16))
-    backend.for_blocks(fill, n, row_width)
-    return results
+    row_width = min(n_columns, max(backend.scratch // 96, n_columns // 16))
+    backend.for_blocks(work, n_rows, row_width)

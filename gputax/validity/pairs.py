@@ -13,15 +13,21 @@ from sklearn.utils import check_random_state
 
 from gputax.backend import Array, as_host, entry_point
 from gputax.checks import check_count
-from gputax.data import ArrayLike, as_matrix, open_distances, takes_mixed_columns
+from gputax.data import ArrayLike, as_labels, as_matrix, open_distances, takes_mixed_columns
 from gputax.validity.cluster_distances import own_and_other
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label, is_noise
 from gputax.validity.subsets import take_objects
 
 
 @entry_point
 def silhouette_samples(
-    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", backend: str = "auto", **options: Any
+    X: ArrayLike,
+    labels: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    noise: Label | None = None,
+    backend: str = "auto",
+    **options: Any,
 ) -> Array:
     """Compute each object's silhouette: how well it sits in its cluster. Higher is better.
 
@@ -39,6 +45,8 @@ def silhouette_samples(
         Each object's cluster. There must be at least 2 clusters.
     metric : str, default="euclidean"
         One of the metrics that `gputax.distance` defines, or "precomputed".
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
     **options
@@ -47,7 +55,8 @@ def silhouette_samples(
     Returns
     -------
     float array of shape (n,)
-        From -1 to 1, and 0 for an object that is alone in its cluster. It is on the GPU if X is.
+        From -1 to 1, 0 for an object that is alone in its cluster, and NaN for noise. It is on the GPU if X
+        is.
 
     References
     ----------
@@ -61,13 +70,14 @@ def silhouette_samples(
     [0.82, 0.78, 0.78, 0.82]
     """
     with open_distances(X, metric, options, backend, passes=1) as source:
-        groups = Groups.from_labels(labels, source.n)
+        groups = Groups.from_labels(labels, source.n, noise=noise)
         own_sum, nearest_mean = own_and_other(source, groups, extremes=False)
         n_fellows = groups.sizes[groups.codes] - 1
         own_mean = own_sum / np.maximum(n_fellows, 1)
         larger = np.maximum(own_mean, nearest_mean)
         is_defined = (n_fellows > 0) & (larger > 0)
         scores = np.divide(nearest_mean - own_mean, larger, out=np.zeros(source.n), where=is_defined)
+        scores[groups.codes < 0] = np.nan
         return source.as_output(scores.astype(source.dtype))
 
 
@@ -79,6 +89,7 @@ def silhouette_score(
     metric: str = "euclidean",
     sample_size: int | None = None,
     random_state: int | np.random.RandomState | None = None,
+    noise: Label | None = None,
     backend: str = "auto",
     **options: Any,
 ) -> float:
@@ -101,6 +112,8 @@ def silhouette_score(
         Use only this many objects, drawn without replacement, since the time grows as n^2. By default all.
     random_state : int or numpy.random.RandomState, optional
         The seed of that draw. It picks the same objects as in scikit-learn.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
     **options
@@ -125,18 +138,26 @@ def silhouette_score(
     if sample_size is not None:
         if not takes_mixed_columns(metric):
             X = as_matrix(X)
-        groups = Groups.from_labels(labels, len(X))
-        shuffled = check_random_state(random_state).permutation(len(X))
+        groups = Groups.from_labels(labels, len(X), noise=noise)
+        shuffled = check_random_state(random_state).permutation(groups.members)
         rows = shuffled[: check_count("sample_size", sample_size, 2)]
         X = take_objects(X, rows, metric)
         labels = groups.codes[rows]
-    scores = silhouette_samples(X, labels, metric=metric, backend=backend, **options)
-    return float(as_host(scores).mean(dtype=float))
+        noise = None
+    scores = as_host(silhouette_samples(X, labels, metric=metric, noise=noise, backend=backend, **options))
+    is_member = ~is_noise(as_labels(labels, "labels"), noise)
+    return float(scores[is_member].mean(dtype=float))
 
 
 @entry_point
 def dunn_score(
-    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", backend: str = "auto", **options: Any
+    X: ArrayLike,
+    labels: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    noise: Label | None = None,
+    backend: str = "auto",
+    **options: Any,
 ) -> float:
     """Compute Dunn's index: the clusters' separation over their diameter. Higher is better.
 
@@ -152,6 +173,8 @@ def dunn_score(
         Each object's cluster. There must be at least 2 clusters.
     metric : str, default="euclidean"
         One of the metrics that `gputax.distance` defines, or "precomputed".
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
     **options
@@ -173,10 +196,10 @@ def dunn_score(
     4.0
     """
     with open_distances(X, metric, options, backend, passes=1) as source:
-        groups = Groups.from_labels(labels, source.n)
+        groups = Groups.from_labels(labels, source.n, noise=noise)
         farthest_own, nearest_other = own_and_other(source, groups, extremes=True)
-    separation = nearest_other.min()
-    diameter = farthest_own.max()
+    separation = nearest_other[groups.order].min()
+    diameter = farthest_own[groups.order].max()
     if separation == 0:
         return 0.0
     return float(separation / diameter) if diameter else np.inf

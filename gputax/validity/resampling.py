@@ -22,7 +22,7 @@ from gputax.data import ArrayLike, as_matrix, takes_mixed_columns
 from gputax.distance import nearest
 from gputax.estimator import Seed, random_generator
 from gputax.validity.far_rows import find_far_rows
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label, is_noise
 from gputax.validity.refitting import fit_labels, metric_of, seeded_clone
 from gputax.validity.subsets import take_objects
 
@@ -66,6 +66,7 @@ def stability(
     method: str = "bootstrap",
     *,
     labels: ArrayLike = None,
+    noise: Label | None = None,
     n_repeats: int = 20,
     random_state: Seed = 0,
     backend: str = "auto",
@@ -92,6 +93,10 @@ def stability(
         nearest neighbour is; it does not work under the metrics "precomputed" and "gower".
     labels : array-like of shape (n,), optional
         The clusters of X, if they are known already. By default the estimator is fitted to X.
+    noise : int or str, optional
+        The label of noise, such as -1. It then has no Jaccard index and is no cluster's match, and the Rand
+        index leaves out the rows that either clustering calls noise. Prefer "subsample" for a density method,
+        to which a row that is drawn twice looks dense.
     n_repeats : int, default=20
         The number of altered copies.
     random_state : int, Generator, RandomState or None, default=0
@@ -129,23 +134,23 @@ def stability(
     else:
         groups = Groups.from_labels(labels, len(X), min_clusters=1)
         labels = groups.names[groups.codes]
-    names, codes = np.unique(labels, return_inverse=True)
+    groups = Groups.from_labels(labels, len(labels), min_clusters=1, noise=noise)
 
     resampler = _Resampler(X, len(labels), method, estimator, backend)
-    jaccard_sums = np.zeros(len(names))
-    times_drawn = np.zeros(len(names))
+    jaccard_sums = np.zeros(len(groups.names))
+    times_drawn = np.zeros(len(groups.names))
     rand_indices = []
     for _ in range(check_count("n_repeats", n_repeats)):
         sample = resampler.draw(rng)
         sample_labels = fit_labels(seeded_clone(estimator, rng, backend), sample.data)
 
         shared_rows, first_copies = np.unique(sample.rows, return_index=True)
-        before = codes[shared_rows]
-        after = sample_labels[first_copies]
-        drawn_clusters = np.unique(before)
+        before = groups.codes[shared_rows]
+        after = _as_codes(sample_labels[first_copies], noise)
+        drawn_clusters = np.unique(before[before >= 0])
         jaccard_sums[drawn_clusters] += _best_jaccard(before, after)
         times_drawn[drawn_clusters] += 1
-        rand_indices.append(adjusted_rand_score(before, after))
+        rand_indices.append(_rand_index(before, after))
 
     jaccard = jaccard_sums / np.where(times_drawn > 0, times_drawn, np.nan)
     return Stability(jaccard, float(np.mean(rand_indices)), labels)
@@ -153,7 +158,12 @@ def stability(
 
 @entry_point
 def agreement(
-    estimators: Iterable[BaseEstimator], X: ArrayLike, *, random_state: Seed = 0, backend: str = "auto"
+    estimators: Iterable[BaseEstimator],
+    X: ArrayLike,
+    *,
+    noise: Label | None = None,
+    random_state: Seed = 0,
+    backend: str = "auto",
 ) -> np.ndarray:
     """Measure how alike the clusters are that several estimators find. Higher means more alike.
 
@@ -167,6 +177,9 @@ def agreement(
         Any with `fit_predict`. Only copies of them are fitted. A dict's keys are ignored.
     X : array-like of shape (n, d)
         The data, as the estimators take it.
+    noise : int or str, optional
+        The label of noise, such as -1. Two clusterings are then compared on the rows that neither calls
+        noise, and score 0 if there are no two such rows.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the estimators that have no seed of their own.
     backend : {"auto", "numpy", "cupy"}, default="auto"
@@ -192,22 +205,35 @@ def agreement(
     rng = random_generator(random_state)
     if isinstance(estimators, Mapping):
         estimators = estimators.values()
-    return pairwise_rand_indices([fit_labels(seeded_clone(model, rng, backend), X) for model in estimators])
+    clusterings = [fit_labels(seeded_clone(model, rng, backend), X) for model in estimators]
+    return pairwise_rand_indices(clusterings, noise)
 
 
-def pairwise_rand_indices(clusterings: list[np.ndarray]) -> np.ndarray:
+def pairwise_rand_indices(clusterings: list[np.ndarray], noise: Label | None = None) -> np.ndarray:
     """The adjusted Rand index of each two arrays of labels."""
-    indices = np.eye(len(clusterings))
-    for i, j in itertools.combinations(range(len(clusterings)), 2):
-        indices[i, j] = indices[j, i] = adjusted_rand_score(clusterings[i], clusterings[j])
+    codes = [_as_codes(labels, noise) for labels in clusterings]
+    indices = np.eye(len(codes))
+    for i, j in itertools.combinations(range(len(codes)), 2):
+        indices[i, j] = indices[j, i] = _rand_index(codes[i], codes[j])
     return indices
 
 
+def _as_codes(labels: np.ndarray, noise: Label | None) -> np.ndarray:
+    """Clusters are numbered from 0, and noise is -1."""
+    return np.where(is_noise(labels, noise), -1, np.unique(labels, return_inverse=True)[1])
+
+
+def _rand_index(codes: np.ndarray, other_codes: np.ndarray) -> float:
+    in_both = (codes >= 0) & (other_codes >= 0)
+    return adjusted_rand_score(codes[in_both], other_codes[in_both]) if in_both.sum() > 1 else 0.0
+
+
 def _best_jaccard(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """For each cluster in `before`, by ascending label, its greatest Jaccard index with one in `after`."""
+    """For each cluster in `before`, by ascending code, its greatest Jaccard index with one in `after`."""
     intersections = contingency_matrix(before, after)
     unions = intersections.sum(axis=1, keepdims=True) + intersections.sum(axis=0) - intersections
-    return (intersections / unions).max(axis=1)
+    indices = (intersections / unions)[np.unique(before) >= 0]
+    return indices[:, np.unique(after) >= 0].max(axis=1, initial=0)
 
 
 class _Resample(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 
 from gputax.backend import entry_point, memory
 from gputax.data import ArrayLike, DenseDataset, inverse_root
+from gputax.validity.groups import Label
 from gputax.validity.spread import open_spread
 
 _BYTES_PER_ENTRY = 64  # eight float64 matrices of d x d
@@ -58,7 +59,7 @@ class Scatter(NamedTuple):
 
 
 @entry_point
-def scatter(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Scatter:
+def scatter(X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, backend: str = "auto") -> Scatter:
     """Split the covariance of the rows into its parts within and between the clusters.
 
     The total scatter T is the sum of W, that of the rows about their clusters' means, and B, that of the
@@ -71,6 +72,8 @@ def scatter(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Scatte
         The rows.
     labels : array-like of shape (n,)
         Each row's cluster. One cluster is enough.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
 
@@ -90,7 +93,7 @@ def scatter(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Scatte
     >>> result.within.tolist(), result.between.tolist(), result.total.tolist()
     ([[1.0]], [[25.0]], [[26.0]])
     """
-    with open_spread(X, labels, backend, min_clusters=1) as spread:
+    with open_spread(X, labels, backend, min_clusters=1, noise=noise) as spread:
         dataset = spread.dataset
         memory.require(_BYTES_PER_ENTRY * dataset.d**2, f"The scatter of {dataset.d:,} features")
         products = sum(

@@ -14,7 +14,8 @@ from scipy.special import fdtrc
 from gputax.backend import NUMPY_BACKEND, Array, Job, Reduction, entry_point, slices
 from gputax.data import ArrayLike, DenseDataset, as_matrix, open_dense
 from gputax.formulas import METRICS, MetricSpec
-from gputax.validity.groups import Groups
+from gputax.validity.groups import Groups, Label
+from gputax.validity.subsets import take_objects
 
 _EUCLIDEAN = MetricSpec(METRICS["euclidean"])
 _IDENTITIES = {"add": 0.0, "minimum": np.inf, "maximum": -np.inf}  # what each reduction starts from
@@ -38,20 +39,21 @@ class SumsOfSquares(NamedTuple):
 
 
 class Spread:
-    """n rows in k clusters, with the clusters' means."""
+    """n rows in k clusters, with the clusters' means. The dataset lacks the noise of `groups`."""
 
     means: np.ndarray  # (k, d)
     offsets: np.ndarray  # (k, d): the means less the grand mean
 
     def __init__(self, dataset: DenseDataset, groups: Groups) -> None:
         self.dataset = dataset
-        self.groups = groups
+        self.groups = groups.without_noise()
+        self.is_member = groups.codes >= 0  # by the caller's rows
         self.n = len(dataset)
         self.k = len(groups.sizes)
 
         # A mean is kept in two parts, anchor + shift, where the anchor is the cluster's first row. While
         # the shifts are 0, the residuals are about the anchors, and their means are the true shifts.
-        self._anchors = dataset.take_rows(groups.order[groups.starts]).astype(float)
+        self._anchors = dataset.take_rows(self.groups.order[groups.starts]).astype(float)
         self._shifts = np.zeros((self.k, dataset.d))
         self._shifts = self.reduce("add") / groups.sizes[:, None]
 
@@ -129,10 +131,14 @@ class Spread:
 
 
 @contextmanager
-def open_spread(X: ArrayLike, labels: ArrayLike, backend: str, min_clusters: int = 2) -> Iterator[Spread]:
+def open_spread(
+    X: ArrayLike, labels: ArrayLike, backend: str, min_clusters: int = 2, noise: Label | None = None
+) -> Iterator[Spread]:
     """Check the rows and their labels, which must name at least `min_clusters` clusters, and open them."""
     array = as_matrix(X)
-    groups = Groups.from_labels(labels, len(array), min_clusters)
+    groups = Groups.from_labels(labels, len(array), min_clusters, noise)
+    if len(groups.order) < len(array):  # noise must not set the ranges by which rounding is judged
+        array = take_objects(array, groups.members, "euclidean")
     with open_dense(array, backend, Job(len(array), 0, array.size)) as dataset:
         yield Spread(dataset.promote_if_overflow(), groups)
 
@@ -168,7 +174,7 @@ class Anova(NamedTuple):
 
 
 @entry_point
-def anova(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Anova:
+def anova(X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, backend: str = "auto") -> Anova:
     """Find the features in which the clusters differ, by a one-way analysis of variance of each.
 
     A feature's F is its variance between the clusters over its variance within them, as in SciPy's
@@ -180,6 +186,8 @@ def anova(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Anova:
         The rows.
     labels : array-like of shape (n,)
         Each row's cluster. There must be from 2 to n - 1 clusters.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
 
@@ -195,7 +203,7 @@ def anova(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Anova:
     >>> anova(X, [0, 0, 1, 1]).f.tolist()
     [50.0, 0.0]
     """
-    with open_spread(X, labels, backend) as spread:
+    with open_spread(X, labels, backend, noise=noise) as spread:
         squares = spread.sums_of_squares()
     return _anova_from_squares(spread, squares)
 
@@ -229,7 +237,7 @@ class Profile(NamedTuple):
     between : float64 ndarray of shape (k, k)
         The distances between the clusters' means.
     distances : float64 ndarray of shape (n,)
-        Each row's distance to its cluster's mean.
+        Each row's distance to its cluster's mean, or NaN for noise.
     members : list of k int ndarrays
         Each cluster's row numbers, from the nearest to its mean to the farthest.
     reduced : float ndarray of shape (k, d)
@@ -260,7 +268,7 @@ class Profile(NamedTuple):
 
 
 @entry_point
-def profile(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Profile:
+def profile(X: ArrayLike, labels: ArrayLike, *, noise: Label | None = None, backend: str = "auto") -> Profile:
     """Describe each cluster: its size, its features' statistics, its distances and its typical members.
 
     Parameters
@@ -269,6 +277,8 @@ def profile(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Profil
         The rows.
     labels : array-like of shape (n,)
         Each row's cluster. One cluster is enough.
+    noise : int or str, optional
+        The label of rows to leave out, such as -1. By default every label is a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Whether to compute on the CPU or the GPU; see `gputax.validity`.
 
@@ -284,12 +294,15 @@ def profile(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Profil
     >>> result.clusters.tolist(), result.sizes.tolist(), result.means.tolist()
     (['a', 'b'], [3, 1], [[2.0], [20.0]])
     """
-    with open_spread(X, labels, backend, min_clusters=1) as spread:
+    with open_spread(X, labels, backend, min_clusters=1, noise=noise) as spread:
         groups = spread.groups
         squares = spread.sums_of_squares()
         distances = spread.row_distances()
         typical_first = np.lexsort((distances, groups.codes))  # by cluster, then by distance
         degrees_of_freedom = np.where(groups.sizes > 1, groups.sizes - 1, np.nan)
+        members = np.flatnonzero(spread.is_member)
+        distances_with_noise = np.full(len(spread.is_member), np.nan)
+        distances_with_noise[members] = distances
         return Profile(
             clusters=groups.names,
             sizes=groups.sizes,
@@ -299,8 +312,8 @@ def profile(X: ArrayLike, labels: ArrayLike, *, backend: str = "auto") -> Profil
             maxima=spread.means + spread.reduce("maximum"),
             within=np.bincount(groups.codes, distances) / groups.sizes,
             between=spread.distances_between_means(),
-            distances=distances,
-            members=np.split(typical_first, groups.starts[1:]),
+            distances=distances_with_noise,
+            members=np.split(members[typical_first], groups.starts[1:]),
             reduced=spread.dataset.take_rows(typical_first[groups.starts]),
             anova=_anova_from_squares(spread, squares) if 1 < spread.k < spread.n else None,
         )
