@@ -7,7 +7,7 @@ import numpy as np
 from gputax.backend.numba import packets
 from gputax.backend.numba.distances import row_pairs
 from gputax.backend.numba.kd_order import kd_order
-from gputax.backend.numba.packing import PackedRows, pack_rows, packing_error
+from gputax.backend.numba.packing import SQUARED_LENGTH, PackedRows, pack_rows, packing_error
 from gputax.backend.numba.simd import cut_into_parts, encode_formula
 from gputax.backend.passes.kd_tree import LEAF_SIZE, KdNeighbourhoods
 from gputax.backend.passes.neighbourhoods import NO_GROUP, Passes
@@ -18,8 +18,7 @@ from gputax.formulas import SQEUCLIDEAN, MetricSpec
 _WIDE_LEAF_SIZE = 64  # points; where few boxes prune, their tests must be few
 _SCREEN_FROM = 12  # features
 _PIVOT_ROWS = 255
-_LOCAL_QUERY_POINTS = 256  # about so many are measured for a query, if the tree prunes well
-_MAX_PARTS = 256
+_LOCAL_QUERY_POINTS = 64  # about so many are measured for a query, if the tree prunes well
 
 
 class PacketNeighbourhoods(KdNeighbourhoods):
@@ -35,6 +34,8 @@ class PacketNeighbourhoods(KdNeighbourhoods):
         if self.is_screened:
             sample = self.points[:: len(points) // _PIVOT_ROWS + 1]
             self.packed = pack_rows(self.points, np.median(sample, axis=0))
+            rounding = 4 * (self.d + 8) * float(np.finfo(self.dtype).eps)  # of the squares and the distance
+            self.packed.sizes[:, SQUARED_LENGTH] *= 1 - packing_error(self.d) - rounding
 
     def k_nearest(self, slots: np.ndarray, k: int, radius: float = math.inf) -> tuple[np.ndarray, np.ndarray]:
         beyond = np.nextafter(self.dtype.type(radius), np.inf)
@@ -65,11 +66,9 @@ class PacketNeighbourhoods(KdNeighbourhoods):
         enough: float = math.inf,
     ) -> packets.Answers:
         m = len(self.ids)
-        rounding = 2 * (self.d + 8) * float(np.finfo(self.dtype).eps)  # of the squares, and of the distance
         tree = packets.Tree(
             points=row_pairs(self.points, None, self.measure),
             packed=self.packed,
-            trust=1 - packing_error(self.d) - rounding,
             leaf_size=self.leaf_size,
             ids=self.ids,
             groups=self.groups,
@@ -95,5 +94,5 @@ class PacketNeighbourhoods(KdNeighbourhoods):
             kernel(tree, slots[part], float(enough), packets.new_packet(tree, k), own_answers)
 
         work = (self.d + 4) * (_LOCAL_QUERY_POINTS if self.is_local else m)
-        parallel.run(walk_part, cut_into_parts(len(slots), work, LEAF_SIZE, _MAX_PARTS))
+        parallel.run(walk_part, cut_into_parts(len(slots), work, LEAF_SIZE))
         return answers

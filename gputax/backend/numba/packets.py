@@ -26,6 +26,7 @@ from gputax.backend.numba.simd import (
     dot_int16_pairs,
     evaluate,
     filled,
+    fma,
     inlined,
     load_column,
     load_row,
@@ -51,8 +52,7 @@ class Tree(NamedTuple):
     """The arrays of `KdNeighbourhoods`."""
 
     points: RowPairs
-    packed: PackedRows  # the points, if they are screened
-    trust: float  # 1 less the screen's relative error
+    packed: PackedRows  # the points, if they are screened; the squared lengths are lessened by the error
     leaf_size: int
     ids: np.ndarray
     groups: np.ndarray
@@ -86,13 +86,13 @@ class Answers(NamedTuple):
     sums: np.ndarray
 
 
-def packet_width(dtype: np.dtype) -> int:
-    return min(block_width(dtype), _MAX_WIDTH)
+def packet_width(dtype: np.dtype, is_screened: bool) -> int:
+    return _MAX_WIDTH if is_screened else min(block_width(dtype), _MAX_WIDTH)
 
 
 def new_packet(tree: Tree, k: int) -> Packet:
     X = tree.points.X
-    width = packet_width(X.dtype)
+    width = packet_width(X.dtype, is_screened=len(tree.packed.pairs) > 0)
     return Packet(
         tile=aligned_zeros((X.shape[1], width), X.dtype),
         packed_tile=aligned_zeros((tree.packed.pairs.shape[1], width), np.int32),
@@ -122,16 +122,19 @@ def _box_distances(step: str, tree: Tree, node: int, tile: Matrix, width: int) -
 
 @inlined
 def _screened_distances(tree: Tree, four_slots: FourRows, packet: Packet, width: int) -> Lanes:
-    """Lower bounds on the squared distances, as 4 x width lanes: |x|^2 + |y|^2 - 2 x.y, less the error."""
+    """From each query to the nearest of four points: |x|^2 + |y|^2 - 2 x.y, less its error."""
     pairs, sizes = tree.packed
     products = filled(pairs, 0, 4, width)
     for f in range(pairs.shape[1]):
         queries = load_row(packet.packed_tile, f, 0, width)
         products = products + dot_int16_pairs(queries, load_column(pairs, four_slots, f))
-    scales = load_row(packet.packed_sizes, SCALE, 0, width) * 2 * load_column(sizes, four_slots, SCALE)
-    own_squares = load_row(packet.packed_sizes, SQUARED_LENGTH, 0, width)
-    their_squares = load_column(sizes, four_slots, SQUARED_LENGTH)
-    return own_squares * tree.trust + their_squares * tree.trust - cast_like(products, sizes) * scales
+    own_factors = load_row(packet.packed_sizes, SCALE, 0, width) * -2
+    least = filled(sizes, np.inf, 1, width)
+    for r in range(4):
+        slot = at(four_slots[r])
+        scaled = cast_like(unstack(products)[r], sizes) * sizes[slot, SCALE]
+        least = minimum(least, fma(scaled, own_factors, sizes[slot, SQUARED_LENGTH]))
+    return least + load_row(packet.packed_sizes, SQUARED_LENGTH, 0, width)
 
 
 # What each job keeps of one point, given its distances from the queries
@@ -187,7 +190,7 @@ def walk_kernel(
     job: int, dtype: np.dtype, step: str, finish: str, has_boxes: bool, is_screened: bool
 ) -> Kernel:
     """The strings are the metric's encoded formulas. Without `has_boxes`, only groups prune."""
-    width = packet_width(dtype)
+    width = packet_width(dtype, is_screened)
     minds_groups = job in (NEAREST, LEAST_GROUP)
     is_strict = job == K_NEAREST  # a tie with the k-th changes nothing, and equal rows would tie everywhere
 
@@ -255,11 +258,13 @@ def walk_kernel(
                     bounds = load_row(packet.bounds, k - 1, 0, width)
                     if is_screened and not bitmask(_screened_distances(tree, four, packet, width) <= bounds):
                         continue
-                    block = tile_distances(step, finish, tree.points, X, four, packet.tile, 0, width)
-                    if not bitmask(block <= bounds):
+                    block = unstack(tile_distances(step, finish, tree.points, X, four, packet.tile, 0, width))
+                    if not bitmask(
+                        minimum(minimum(block[0], block[1]), minimum(block[2], block[3])) <= bounds
+                    ):
                         continue
                     for r in range(min(4, stop - j)):
-                        distances = unstack(block)[r]
+                        distances = block[r]
                         slot = j + r
                         if job == K_NEAREST and bitmask(distances < bounds):
                             _keep_k_nearest(distances, slot, packet, width)

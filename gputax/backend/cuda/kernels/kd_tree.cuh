@@ -59,7 +59,7 @@ struct KdTree {
         real query[D];
         UNROLLED for (int f = 0; f < D; ++f) query[f] = coordinate(own_slot, f);
         unsigned node = n_leaves + own_slot / LEAF_SIZE;
-        unsigned pending = n_leaves - 1;  // bit i: the ancestor i levels up has a sibling that is still to visit
+        unsigned pending = n_leaves - 1;  // bit i: the ancestor i levels up has a sibling still to visit
         while (true) {
             if (wants(node, box_distance(query, node))) {
                 if (node < n_leaves) {

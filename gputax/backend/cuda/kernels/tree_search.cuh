@@ -107,7 +107,9 @@ KERNEL(BLOCK_SIZE, 1) tree_least_group(
     const auto wants = [&](unsigned node, real to_box) {
         return to_box <= bound && least_groups[node] < least && node_groups[node] != own_group;
     };
-    const auto lesser_side = [&](unsigned node) { return least_groups[2 * node + 1] < least_groups[2 * node]; };
+    const auto lesser_side = [&](unsigned node) {
+        return least_groups[2 * node + 1] < least_groups[2 * node];
+    };
     tree.walk(own_slot, wants, lesser_side, [&](int slot, real distance) {
         const int group = groups[slot];
         if (distance <= bound && group != own_group && group != REMOVED) least = min_of(least, group);
