@@ -12,6 +12,7 @@ def main():
     from benchmarks import (
         core_cpu,
         core_gpu,
+        density,
         files,
         harness,
         images,
@@ -26,7 +27,7 @@ def main():
     warnings.simplefilter("ignore")
     jobs = [
         job
-        for module in (core_cpu, core_gpu, trees, statistics, quality, files, images, scale, sweep)
+        for module in (core_cpu, core_gpu, trees, density, statistics, quality, files, images, scale, sweep)
         for job in module.JOBS
     ]
     jobs = [job for job in jobs if all(word in job.name for word in sys.argv[1:])]

@@ -6,6 +6,8 @@ from gputax import plot as plot
 from gputax import similarity as similarity
 from gputax import validity as validity
 from gputax.backend import memory_budget as memory_budget
+from gputax.density.dbscan import DBSCAN as DBSCAN
+from gputax.density.hdbscan import HDBSCAN as HDBSCAN
 from gputax.hierarchy.combined import CombinedClustering as CombinedClustering
 from gputax.hierarchy.dendrite import DendriteClustering as DendriteClustering
 from gputax.hierarchy.estimators import AgglomerativeClustering as AgglomerativeClustering

@@ -6,7 +6,8 @@ from gputax.registry import estimator_class, methods_of
 
 PARTITIONS = methods_of("centres")
 TREES = methods_of("tree")
-METHODS = methods_of("centres", "tree", "other")
+DENSITIES = methods_of("density")
+METHODS = methods_of("centres", "tree", "density", "other")
 SEGMENTATIONS = {**{name: name for name in PARTITIONS}, "sfcm": "fcm"}  # each with the method that it fits
 
 _CHEAP_FIT = 1 << 21  # rows x features x clusters, up to which ten starts take no time
@@ -26,9 +27,19 @@ class Recipe(NamedTuple):
     seed: int
     backend: str
 
+    @property
+    def chooses_k(self) -> bool:
+        """Whether its estimator answers k = "auto" by a rule of its own."""
+        return self.method in ("auto", "dendrite", *DENSITIES)
+
     def estimator(self, k: int | str, shape: tuple[int, int] | None = None, verbose: bool = False) -> Any:
-        """An unfitted estimator. The data's `shape`, if it is given, sets the number of starts."""
+        """An unfitted estimator. The data's `shape`, if it is given, sets the number of starts.
+
+        A density method ignores k.
+        """
         options = self.options | {"verbose": verbose, "backend": self.backend}
+        if self.method in DENSITIES:
+            return estimator_class(METHODS[self.method])(**options)
         if self.method not in TREES:
             options["random_state"] = self.seed
         if shape and self.method in PARTITIONS:

@@ -6,7 +6,7 @@ Modules are named, not imported, so that `import gputax` and `gputax --help` are
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-Family = Literal["centres", "tree", "other"]
+Family = Literal["centres", "tree", "density", "other"]
 LINKAGE_METHODS = ("single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible")
 
 
@@ -14,6 +14,7 @@ class Registration(NamedTuple):
     module: str  # within gputax
     methods: tuple[str, ...] = ()  # its names for `--method`
     # With "centres" it can segment images and stream, and takes `n_init`. A "tree" draws no random numbers.
+    # Nor does "density", which takes no number of clusters, and labels noise -1.
     family: Family = "other"
     is_top_level: bool = True  # whether it is exported as `gputax.<name>`
 
@@ -32,6 +33,8 @@ ESTIMATORS = {
     "SpanningTreeClustering": Registration("hierarchy.prominence", ("mst",), "tree"),
     "ShortestPathClustering": Registration("hierarchy.estimators", ("path",), "tree"),
     "CombinedClustering": Registration("hierarchy.combined", ("combined",)),
+    "HDBSCAN": Registration("density.hdbscan", ("hdbscan",), "density"),
+    "DBSCAN": Registration("density.dbscan", ("dbscan",), "density"),
     "PCA": Registration("projection.pca"),
     "FactorAnalysis": Registration("projection.factors"),
     "SammonMapping": Registration("projection.sammon"),

@@ -54,7 +54,7 @@ def test_wine_falls_into_its_cultivars(method):
     assert adjusted_rand_score([name[0] for name, _ in rows], [label for _, label in rows]) > 0.84
 
 
-@pytest.mark.parametrize("method", [*LINKAGE_METHODS, "diana", "dendrite", "path", "combined"])
+@pytest.mark.parametrize("method", [*LINKAGE_METHODS, "diana", "dendrite", "path", "mst", "combined"])
 def test_every_tree_is_a_method(method):
     labels = [int(label) for _, label in clustered(WINE, "-k", 4, "--method", method)[1:]]
     X = zscore(read_table(WINE).values, ddof=1)
@@ -66,6 +66,26 @@ def test_every_tree_is_a_method(method):
 def test_k_auto_says_why(method, capsys):
     assert len({label for _, label in clustered(WINE, "-k", "auto", "--method", method)[1:]}) == 3
     assert "k = 3: " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "labels", "summary"),
+    [
+        ("hdbscan --min-cluster-size 3", "-1 0 0 0 1 1 1", "6 rows in 2 clusters of 3, 3; 1 more as noise"),
+        ("hdbscan -k auto", "-1 -1 -1 -1 -1 -1 -1", "No clusters: all 7 rows are noise"),
+        ("dbscan --eps 2 --min-samples 3", "-1 0 0 0 1 1 1", "1 more as noise, written as -1"),
+        ("dbscan --eps 1.5 --min-samples 3", "-1 -1 -1 -1 0 0 0", "3 rows in 1 cluster; 4 more as noise"),
+        ("dbscan --eps 99", "0 0 0 0 0 0 0", "7 rows in 1 cluster (dbscan"),
+        ("mst -k 2 --min-samples 2", "0 0 0 0 1 1 1", "7 rows in 2 clusters of 4, 3 (mst"),
+    ],
+)
+def test_noise_is_written_counted_and_predicted(options, labels, summary, capsys):
+    path = written("x\n90\n24\n22\n20\n2\n1\n0\n")
+    rows = clustered(path, "--no-standardize", "--save-model", "model", "--method", *options.split())
+    assert [label for _, label in rows[1:]] == labels.split()
+    assert summary in capsys.readouterr().out
+    assert run("predict", "model", path, "-o", "new.csv") == 0
+    assert Path("new.csv").read_bytes() == Path("out.csv").read_bytes()
 
 
 def test_options_of_trees():
@@ -147,6 +167,12 @@ def test_a_photograph(method):
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --metric cosine", "not for --method kmeans"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --metric cosine --newick t", "Euclidean"),
         ("x\n1\n2\n", "cluster in.csv -k 1 -o o.csv --method ward --newick o.csv", "same name"),
+        ("x\n1\n2\n", "cluster in.csv -o o.csv", "-k is required for --method kmeans"),
+        ("x\n1\n2\n", "cluster in.csv -k 2 -o o.csv --method hdbscan", "-k is not for --method hdbscan"),
+        ("x\n1\n2\n", "report in.csv -k 2 -o new --method dbscan", "-k is not for --method dbscan"),
+        ("x\n1\n2\n", "cluster in.csv -o o.csv --method hdbscan --eps 1", "only for dbscan"),
+        ("x\n1\n2\n", "cluster in.csv -o o.csv --method dbscan --eps 0", "greater than 0"),
+        ("x\n1\n2\n", "cluster in.csv -o o.csv --method hdbscan", "more than the number of rows"),
         ("", "cluster gone.csv -k 1 -o o.csv", "gone.csv: No such file"),
         ("", "segment in.csv -k 2 -o out", "not an image"),
         (PHOTO.read_bytes()[:9000], "segment in.csv -k 2 -o out", "truncated"),

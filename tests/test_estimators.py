@@ -26,6 +26,8 @@ from tests.conftest import EMULATED
 
 CLUSTERERS = [KMeans, FuzzyCMeans, GaussianMixture]
 SPECIAL = [
+    gputax.DBSCAN(),
+    gputax.HDBSCAN(),
     gputax.CorrelationPleiades(),
     gputax.SelfOrganizingMap((1, 3)),
     gputax.FactorAnalysis(1, method="pca"),  # the checks' two features identify no common factor

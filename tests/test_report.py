@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import f_oneway, zscore
+from sklearn.datasets import make_circles
 
 from gputax.report import study, workbook
 from tests.test_commands import WINE, clustered, in_empty_folder, run, written  # noqa: F401
@@ -129,3 +130,18 @@ def test_in_a_browser(tmp_path):
 def test_a_method_that_misses_the_groups_is_not_taken_for_the_data():
     page, _ = run_report(WINE, "--method", "centroid")
     assert "no clear groups in the 178 rows, but k-means finds 3" in page
+
+
+def test_noise_is_listed_but_counts_for_no_group():
+    rings, truth = make_circles(200, noise=0.02, factor=0.3, random_state=0)
+    path = write_csv(np.vstack([rings, [[3, 0], [0, -4], [-3, 3]]]), columns=["x", "y"])
+    page, sheets = run_report(path, "--method", "dbscan", "--eps", 0.25, "--no-standardize")
+    assert sheets["Members"].group.tolist() == [*(truth != truth[0]), -1, -1, -1]
+    assert "2 groups of 100 and 100 rows" in page and "3 rows are noise" in page
+    assert "Gaps part the groups" in page and "Every group comes back" in page
+    assert_allclose(sheets["Standard deviations"]["group 0"], rings[truth == truth[0]].std(axis=0, ddof=1))
+
+
+def test_a_table_that_is_all_noise():
+    page, sheets = run_report(written("x\n1\n2\n8\n9\n"), "--method", "dbscan")
+    assert "all 4 rows are noise" in page and set(sheets["Members"].group) == {-1}

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputax
-from gputax.methods import METHODS
+from gputax.methods import DENSITIES, METHODS
 from gputax.saving.archive import VERSION
 from tests.models import FOLDER, IMAGE, MIXED, ROWS, answer, estimators, other_fits
 from tests.test_commands import PHOTO, WINE, in_empty_folder, run  # noqa: F401
@@ -172,7 +172,14 @@ def test_what_cannot_be_saved_leaves_the_old_file():
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"cluster -k 3 --method {method}" for method in METHODS if method != "lance-williams"),
+        *(
+            f"cluster -k 3 --method {method}"
+            for method in sorted(METHODS.keys() - {"lance-williams", *DENSITIES})
+        ),
+        "cluster --method hdbscan",
+        "cluster --method hdbscan --metric gower",
+        "cluster --method dbscan --eps 2.2",
+        "cluster --method dbscan --eps 0.1",
         "cluster -k 3 --method average --metric mahalanobis",
         "cluster -k 3 --method kmedoids --metric gower",
         *(f"project --method {method}" for method in ("pca", "factors", "som")),
@@ -195,6 +202,12 @@ def test_predict_with_models_from_python(capsys):
         path = KMEANS.with_stem(name)
         assert run("predict", path, "new.csv", "new.csv", "-o", "out.csv") == 0
         assert_array_equal(pd.read_csv("out.csv").cluster, np.tile(np.load(path.with_suffix(".npy")), 2))
+    for name in ("hdbscan-gower", "dbscan"):
+        path = NEWEST.with_stem(name)
+        assert run("predict", path, "new.csv", "-o", "out.csv") == 0
+        expected = np.load(path.with_suffix(".npy"))
+        assert_array_equal(pd.read_csv("out.csv").cluster, expected)
+    assert f"Noise, written as -1: {(expected == -1).sum()} of" in capsys.readouterr().out
     ROWS.drop(columns="b").to_csv("new.csv")
     assert (
         run("predict", KMEANS, "new.csv", "-o", "out.csv") == 2 and "no column 'b'" in capsys.readouterr().err

@@ -73,15 +73,15 @@ def _add_report(commands: Commands) -> None:
     command = _add_table_command(
         commands, "report", about, output=output, module="report", can_transpose=False
     )
-    options.add_cluster_count(command, required=False)
+    options.add_cluster_count(command, default="auto")
     options.add_clustering(command)
 
 
 def _add_cluster(commands: Commands) -> None:
     about = "cluster the rows of a table"
-    output = "gets each row's id and cluster"
+    output = "gets each row's id and cluster, which is -1 for noise"
     command = _add_table_command(commands, "cluster", about, output=output, module="cluster")
-    options.add_cluster_count(command, required=True)
+    options.add_cluster_count(command, default=None)
     trees = options.add_clustering(command)
     trees.add_argument("--newick", type=Path, metavar="FILE", help="also write the tree")
 

@@ -73,12 +73,10 @@ def add_seed(command: ArgumentParser) -> None:
     command.add_argument("--seed", type=whole_number(0), default=0, help="default: %(default)s")
 
 
-def add_cluster_count(command: ArgumentParser, required: bool) -> None:
-    if required:
-        command.add_argument("-k", type=_count_or_auto, required=True, help="the number of clusters, or auto")
-    else:
-        about = "the number of clusters; default: auto"
-        command.add_argument("-k", type=_count_or_auto, default="auto", help=about)
+def add_cluster_count(command: ArgumentParser, default: str | None) -> None:
+    about = "the number of clusters, or auto; " + (f"default: {default}; " if default else "")
+    about += "hdbscan and dbscan find it themselves"
+    command.add_argument("-k", type=_count_or_auto, default=default, help=about)
 
 
 def add_threshold(command: ArgumentParser) -> None:
@@ -121,6 +119,7 @@ def add_clustering(command: ArgumentParser) -> OptionGroup:
     add_fitting(command, METHODS)
     add_seed(command)
     add_scaling(command)
+    _add_density(command)
     trees = command.add_argument_group("trees")
     trees.add_argument("--beta", type=float, help="of flexible linkage; default: -0.25")
     trees.add_argument(
@@ -131,6 +130,18 @@ def add_clustering(command: ArgumentParser) -> OptionGroup:
         "--representatives", type=whole_number(2), metavar="N", help="of combined; default: 1000"
     )
     return trees
+
+
+def _add_density(command: ArgumentParser) -> None:
+    group = command.add_argument_group("clusters of any shape")
+    group.add_argument("--min-cluster-size", type=whole_number(2), metavar="N", help="of hdbscan; default: 5")
+    about = "the rows that make a dense neighbourhood; default: the least size (hdbscan), 5 (dbscan), 6 (mst)"
+    group.add_argument("--min-samples", type=whole_number(1), metavar="N", help=about)
+    add_optional_choice(group, "--selection", ("eom", "leaf"), "of hdbscan; default: eom; leaf finds more")
+    about = "of hdbscan, which otherwise finds none or at least two"
+    group.add_argument("--allow-single-cluster", action="store_true", default=None, help=about)
+    about = "the radius of dbscan's neighbourhoods, after standardising; default: 0.5"
+    group.add_argument("--eps", type=float, metavar="R", help=about)
 
 
 def add_correlation(command: ArgumentParser) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from gputax.cli.large import Columns, open_if_large, write_streamed
 from gputax.cli.project import axis_columns, grid_columns, is_map
 from gputax.cli.tables import describe_table, read_input
+from gputax.data import GowerCoding
 from gputax.output import staged
 from gputax.saving import load
 from gputax.tables import DataTable
@@ -53,9 +54,11 @@ def _predict_rows(model: Any, arguments: Namespace) -> None:
         else:
             read = _read_for_table_model if isinstance(model, TableModel) else _read_for_estimator
             inputs = [read(model, path, arguments) for path in paths]
-            _write_table_results(draft, inputs)
+            columns = _write_table_results(draft, inputs)
             for matched in inputs:
                 summary += describe_table(matched.path, matched.table, matched.model.preparation)
+            if n_noise := np.count_nonzero(columns.get("cluster", 0) == -1):
+                summary.append(f"Noise, written as -1: {n_noise:,} of the rows")
     print(*summary, f"Wrote {arguments.output}", sep="\n")
 
 
@@ -88,7 +91,7 @@ def _read_for_table_model(model: TableModel, path: Path, arguments: Namespace) -
 def _read_for_estimator(estimator: Any, path: Path, arguments: Namespace) -> _MatchedTable:
     """A bare estimator has no preparation, so the gaps get the medians of this file and nothing is scaled."""
     names = _feature_names(estimator)
-    gower_coding = getattr(estimator, "_coding", None)
+    gower_coding = _gower_coding(estimator)
     rules = gower_coding.columns if gower_coding else []
     text = [name for name, rule in zip(names, rules, strict=False) if _codes_text(rule)]
     numeric = [name for name in names if name not in text]
@@ -103,12 +106,18 @@ def _read_for_estimator(estimator: Any, path: Path, arguments: Namespace) -> _Ma
     return _MatchedTable(path, table, TableModel(Preparation(table.columns, text, medians), estimator))
 
 
+def _gower_coding(estimator: Any) -> GowerCoding | None:
+    if fitted_rows := getattr(estimator, "_fitted_rows", None):
+        return fitted_rows.coding
+    return getattr(estimator, "_coding", None)
+
+
 def _codes_text(rule: object) -> bool:
     """Whether a column's rule in a `GowerCoding` gives codes to categories, some of which are strings."""
     return isinstance(rule, dict) and any(type(category) is str for category in rule)
 
 
-def _write_table_results(path: Path, inputs: list[_MatchedTable]) -> None:
+def _write_table_results(path: Path, inputs: list[_MatchedTable]) -> Columns:
     """The files' rows follow one another. If there are several files, a column names each row's."""
     results = [_apply_model(matched.model, matched.table) for matched in inputs]
     columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
@@ -117,6 +126,7 @@ def _write_table_results(path: Path, inputs: list[_MatchedTable]) -> None:
         columns["file"] = np.repeat(file_names, [len(matched.table.values) for matched in inputs])
     ids = [name for matched in inputs for name in matched.table.ids]
     write_columns(path, inputs[0].table.id_header, ids, columns)
+    return columns
 
 
 def _write_matrix_results(path: Path, model: Any, matrix: PreparedMatrix) -> None:

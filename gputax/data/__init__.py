@@ -21,7 +21,7 @@ from gputax.data.inputs import (
     orient,
     working_dtype,
 )
-from gputax.data.labels import appearance_numbers, by_first_appearance
+from gputax.data.labels import appearance_numbers, by_first_appearance, renumber
 from gputax.data.opening import map_rows, open_dataset, open_dense
 from gputax.data.operands import DistanceOperands
 from gputax.data.rounding import FLOAT32_LIMIT, is_constant, within_range
@@ -69,6 +69,7 @@ __all__ = [
     "open_dense",
     "open_distances",
     "orient",
+    "renumber",
     "standardize_columns",
     "takes_mixed_columns",
     "unit_rows",

@@ -8,16 +8,21 @@ _BLOCK_ROWS = 1 << 16
 
 
 def by_first_appearance(labels: np.ndarray) -> np.ndarray:
-    """Non-negative labels, renumbered from 0 as int32: [7, 2, 7, 5] becomes [0, 1, 0, 2]."""
+    """The labels renumbered from 0 as int32, but for noise: [7, 2, -1, 7, 5] becomes [0, 1, -1, 0, 2]."""
     n_labels = int(labels.max()) + 1
     order = _order_of_appearance(labels, n_labels)
     numbers = np.empty(n_labels, np.int32)  # those of absent labels are never read
     numbers[order] = np.arange(len(order))
-    return numbers[labels]
+    return renumber(labels, numbers)
+
+
+def renumber(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`numbers[labels]`, in which noise stays -1."""
+    return np.append(numbers, np.int32(-1))[labels]
 
 
 def appearance_numbers(labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The (n_clusters,) int32 array for which `numbers[labels]` is `by_first_appearance(labels)`.
+    """The (n_clusters,) int32 array with which `renumber` gives `by_first_appearance(labels)`.
 
     Clusters without a row come last. `labels` may be a memmap of any length.
     """
@@ -28,7 +33,8 @@ def appearance_numbers(labels: np.ndarray, n_clusters: int) -> np.ndarray:
 
 def _order_of_appearance(labels: np.ndarray, n_labels: int) -> np.ndarray:
     """The distinct labels, by their first rows. Blocks are read only until all `n_labels` have appeared."""
-    first_rows = np.full(n_labels, len(labels))
+    first_rows = np.full(n_labels + 1, len(labels))
+    first_rows[-1] = -1  # so noise never appears
     new_labels = []  # of each block
     n_seen = 0
     for block in slices(len(labels), _BLOCK_ROWS):

@@ -74,7 +74,7 @@ def _cautions(caught: list[warnings.WarningMessage]) -> list[str]:
 
 
 def _summary(study: Study) -> list[Block]:
-    if study.k == 1:
+    if study.k <= 1:
         return []
     summary = Sheet.from_columns(
         "Summary",
@@ -94,6 +94,7 @@ def _settings(study: Study, command: str) -> Sheet:
         "seed": str(study.recipe.seed),
         "method": study.recipe.method,
         "groups": str(study.k),
+        **({"noise rows": str(study.n_noise)} if study.n_noise else {}),
         "backend": study.model.backend_,
         "gputax": __version__,
         "Python": platform.python_version(),

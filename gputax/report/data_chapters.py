@@ -19,7 +19,7 @@ from gputax.report.document import (
     join_words,
     square_page_rows,
 )
-from gputax.report.study import Study
+from gputax.report.study import NOISE, Study
 from gputax.similarity import Correlation
 from gputax.similarity.correlations import ZONES
 
@@ -157,10 +157,12 @@ def _extreme_pairs(study: Study, matrix: np.ndarray, unlikeness: np.ndarray) -> 
         f"{ids[oddest_row]} is least like the rest."
     )
     labels = study.labels[study.matrix_rows]
-    in_one_group = labels[first] == labels[second]
-    if in_one_group.any() and not in_one_group.all():
+    are_grouped = (labels[first] != NOISE) & (labels[second] != NOISE)
+    in_one_group = are_grouped & (labels[first] == labels[second])
+    in_two_groups = are_grouped & ~in_one_group
+    if in_one_group.any() and in_two_groups.any():
         within = values[in_one_group].mean()
-        between = values[~in_one_group].mean()
+        between = values[in_two_groups].mean()
         text += f" The mean is {within:.3g} within groups and {between:.3g} between them."
     return text + study.sample_note(study.matrix_rows)
 
@@ -171,6 +173,8 @@ def _matrix_of_rows(study: Study, matrix: np.ndarray, title: str, quantity: str)
     names = ids if len(ids) <= _MAX_NAMED_ROWS else None
     if study.k > 1:
         caption = f"{title} between rows, group by group. Blocks on the diagonal are groups."
+        if study.n_noise:
+            caption += " Noise comes first."
     else:
         caption = f"{title} between rows."
     yield Picture(lambda: plot.heat_map(matrix, names, names, title=quantity), caption + sample_note)

@@ -6,12 +6,13 @@ import numpy as np
 
 from gputax.data import z_scores
 from gputax.report.document import count_noun, join_words
-from gputax.report.study import Study
+from gputax.report.study import NOISE, Study
 
 # Mean Jaccard indices, by the guidelines of `clusterboot` in R's fpc.
 TRUSTED_JACCARD = 0.6  # under it, a group is in doubt
 STABLE_JACCARD = 0.75
 
+_GAP_DBCV = 0.2  # gaps are then a quarter wider than the sparsest links within groups
 _MAX_LISTED_SIZES = 8  # groups; of more, only the range of sizes is given
 _MAX_TRAITS = 4  # columns for each group
 _TRAIT_Z_SCORE = 0.5  # by more than this a group's mean must differ from the whole's
@@ -19,7 +20,9 @@ _TRAIT_Z_SCORE = 0.5  # by more than this a group's mean must differ from the wh
 
 def main_findings(study: Study) -> Iterator[str]:
     """The verdict first, and then what supports or weakens it."""
-    yield _verdict(study)
+    yield _density_verdict(study) if study.is_by_density else _verdict(study)
+    if study.k and study.n_noise:
+        yield _noise(study)
     if study.k > 1:
         yield _separation(study)
         yield _stability(study)
@@ -32,7 +35,8 @@ def main_findings(study: Study) -> Iterator[str]:
 
 def group_traits(study: Study) -> list[str]:
     """For each group, a phrase such as "high in a and b; low in c"."""
-    scores = z_scores(study.raw_profile.means, study.raw.mean(axis=0), study.raw.std(axis=0))
+    grouped = study.raw[study.labels != NOISE]
+    scores = z_scores(study.raw_profile.means, grouped.mean(axis=0), grouped.std(axis=0))
     scores[:, study.is_constant] = 0
     return [_traits(group_scores, study.table.columns) for group_scores in scores]
 
@@ -73,6 +77,22 @@ def _verdict(study: Study) -> str:
     return f"The {rows} {outcome}, {cause}. The data itself suggests {best_k} groups."
 
 
+def _density_verdict(study: Study) -> str:
+    """It speaks for the method alone, whose settings decide what is dense."""
+    opening = f"With these settings, “{study.recipe.method}” finds"
+    rows = f"{study.n:,} rows"
+    if study.k == 0:
+        return f"{opening} no group: all {rows} are noise."
+    if study.k == 1:
+        return f"{opening} one group of {study.n - study.n_noise:,} among the {rows}."
+    return f"{opening} {_groups_with_sizes(study)}. It does not test whether they are more than chance."
+
+
+def _noise(study: Study) -> str:
+    subject = "1 row is" if study.n_noise == 1 else f"{study.n_noise:,} rows are"
+    return f"{subject} noise, in no group. Noise is listed as -1, and left out of all figures on the groups."
+
+
 def _groups_with_sizes(study: Study) -> str:
     sizes = study.profile.sizes
     if study.k <= _MAX_LISTED_SIZES:
@@ -82,7 +102,12 @@ def _groups_with_sizes(study: Study) -> str:
 
 def _separation(study: Study) -> str:
     """The bands are the usual rule of thumb for a mean silhouette."""
-    score = float(study.silhouettes.mean())
+    score = float(np.nanmean(study.silhouettes))
+    if score <= 0.5 and study.dbcv is not None and study.dbcv > _GAP_DBCV:
+        return (
+            f"Gaps part the groups (DBCV {study.dbcv:.2f}, where 1 is best), though they are not round and "
+            f"far apart (mean silhouette {score:.2f})."
+        )
     if score > 0.7:
         separation = "are far apart"
     elif score > 0.5:
@@ -113,6 +138,8 @@ def _lone_rows(study: Study) -> Iterator[str]:
 
 
 def _telling_columns(study: Study) -> str:
+    if study.explained_shares.max() < 0.01:  # as for rings about one centre
+        return "The groups have about the same mean in every column."
     columns = join_words(
         f"{study.table.columns[column]} ({study.explained_shares[column]:.0%})"
         for column in study.columns_by_explained_share[:3]

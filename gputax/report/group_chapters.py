@@ -10,7 +10,7 @@ import numpy as np
 from gputax import plot
 from gputax.report.document import DEFAULT_ROWS, WORKBOOK_ONLY, Block, Picture, Sheet, square_page_rows
 from gputax.report.findings import STABLE_JACCARD, TRUSTED_JACCARD
-from gputax.report.study import N_RESAMPLES, Study
+from gputax.report.study import NOISE, Study
 
 _CRITERION_HEADINGS = {
     "gap": "gap",
@@ -19,12 +19,15 @@ _CRITERION_HEADINGS = {
     "silhouette": "silhouette",
     "within": "variance left within",
 }
-_NOTHING_TO_COMPARE = "All rows form one group, so there is nothing to compare."
+_NOTHING_TO_COMPARE = "There are not two groups, so there is nothing to compare."
 _MAX_SPREAD_GROUPS = 8  # of more, the page leaves the standard deviations to the workbook
 _SMALL_TABLE = 500  # rows, up to which the page names many members of each group
 
 
 def choice_of_k(study: Study) -> Iterator[Block]:
+    if study.is_by_density:
+        yield f"No k was chosen: “{study.recipe.method}” takes each dense region as a group."
+        return
     choice = study.choice
     sample_note = study.sample_note(study.choice_rows)
     text = f"The rows were grouped by “{study.recipe.method}” for each number k. The best is {choice.reason}"
@@ -42,6 +45,10 @@ def choice_of_k(study: Study) -> Iterator[Block]:
 
 
 def groups(study: Study) -> Iterator[Block]:
+    if study.k:
+        yield _group_list(study)
+    if study.n_noise:
+        yield f"Noise, in no group: {_member_names(study, np.flatnonzero(study.labels == NOISE))}."
     yield from _members(study)
     if study.k > 1:
         yield from _group_statistics(study)
@@ -49,9 +56,9 @@ def groups(study: Study) -> Iterator[Block]:
         yield from _silhouettes(study)
 
 
-def _members(study: Study) -> Iterator[Block]:
+def _group_list(study: Study) -> Sheet:
     profile = study.profile
-    yield Sheet.from_columns(
+    return Sheet.from_columns(
         "Groups",
         {
             "group": profile.clusters,
@@ -61,13 +68,17 @@ def _members(study: Study) -> Iterator[Block]:
         },
         page_rows=60,
     )
+
+
+def _members(study: Study) -> Iterator[Block]:
+    distances = study.profile.distances if study.k else np.full(study.n, np.nan)
     id_header = study.table.id_header
     if id_header == "group":
         id_header += " "  # to differ from the next heading
     yield Sheet.from_columns(
         "Members",
-        {id_header: study.table.ids, "group": study.labels, "distance to centre": profile.distances},
-        note="Every row, in the order of the file.",
+        {id_header: study.table.ids, "group": study.labels, "distance to centre": distances},
+        note="Every row, in the order of the file." + (" Group -1 is noise." if study.n_noise else ""),
         page_rows=WORKBOOK_ONLY,
     )
 
@@ -89,12 +100,12 @@ def _group_statistics(study: Study) -> Iterator[Block]:
         )
 
     yield Picture(
-        lambda: plot.means(study.raw, study.labels, names),
+        lambda: plot.means(study.raw, study.labels, names, noise=NOISE),
         "The plot of means: how each group differs from the whole.",
     )
     yield Picture(
-        lambda: plot.rays(study.raw, study.labels, names),
-        "The ray diagram. The dotted ring is the mean of all rows.",
+        lambda: plot.rays(study.raw, study.labels, names, noise=NOISE),
+        "The ray diagram. The dotted ring is the mean of all rows in groups.",
     )
     yield sheet("Means", profile.means, DEFAULT_ROWS, note="In the columns' own units.")
     deviation_rows = DEFAULT_ROWS if study.k <= _MAX_SPREAD_GROUPS else WORKBOOK_ONLY
@@ -113,7 +124,7 @@ def _group_distances(study: Study) -> Iterator[Block]:
         "farthest from any other."
     )
     yield Picture(
-        lambda: plot.euler_circles(study.points, study.labels),
+        lambda: plot.euler_circles(study.points, study.labels, noise=NOISE),
         "Euler circles. Areas follow the groups' sizes, in brackets, and positions their distances.",
     )
     yield Sheet.from_matrix(
@@ -131,7 +142,7 @@ def _silhouettes(study: Study) -> Iterator[Block]:
     labels = study.labels[study.pair_rows]
     sample_note = study.sample_note(study.pair_rows)
     yield Picture(
-        lambda: plot.silhouette(study.silhouettes, labels),
+        lambda: plot.silhouette(study.silhouettes, labels, noise=NOISE),
         f"Silhouettes. A row near 1 sits well in its group; one below 0 is nearer to another.{sample_note}",
     )
     yield Sheet.from_columns(
@@ -143,7 +154,7 @@ def _silhouettes(study: Study) -> Iterator[Block]:
 
 
 def anova(study: Study) -> Iterator[Block]:
-    if study.k == 1:
+    if study.k <= 1:
         yield _NOTHING_TO_COMPARE
         return
     result = study.raw_profile.anova
@@ -152,7 +163,7 @@ def anova(study: Study) -> Iterator[Block]:
     yield (
         "A large F means that the groups differ much in a column, beside its spread within them. The "
         "groups were chosen to differ, so p only describes; it is no test. The degrees of freedom are "
-        f"{study.k - 1} and {study.n - study.k:,}."
+        f"{study.k - 1} and {study.n - study.n_noise - study.k:,}."
     )
     order = study.columns_by_explained_share
     yield Sheet.from_columns(
@@ -169,7 +180,7 @@ def anova(study: Study) -> Iterator[Block]:
 
 
 def stability_and_agreement(study: Study) -> Iterator[Block]:
-    if study.k == 1:
+    if study.k <= 1:
         yield _NOTHING_TO_COMPARE
         return
     yield from _stability(study)
@@ -179,8 +190,12 @@ def stability_and_agreement(study: Study) -> Iterator[Block]:
 def _stability(study: Study) -> Iterator[Block]:
     stability = study.stability
     sample_note = study.sample_note(study.stability_rows)
+    if study.resampling == "bootstrap":
+        draws = f"The rows were drawn again {study.n_resamples} times, with replacement,"
+    else:
+        draws = f"Four fifths of the rows were drawn {study.n_resamples} times,"
     yield (
-        f"The rows were drawn again {N_RESAMPLES} times, with replacement, and grouped afresh. A group's "
+        f"{draws} and grouped afresh. A group's "
         f"Jaccard index is its mean overlap with its best match; under {TRUSTED_JACCARD} it is in doubt. The "
         f"groupings agree with this one at an adjusted Rand index of {stability.ari:.2f}, where 1 is the "
         f"same and 0 is chance.{sample_note}"
@@ -207,7 +222,7 @@ def _stability_verdict(jaccard: float) -> str:
 
 def _agreement(study: Study) -> Iterator[Block]:
     rows, methods, rand_indices = study.agreement
-    sample_note = study.sample_note(rows)
+    sample_note = study.sample_note(rows) if len(rows) < study.n - study.n_noise else ""
     with_reported = rand_indices[0]
     nearest = 1 + int(with_reported[1:].argmax())
     yield (
@@ -225,6 +240,9 @@ def _agreement(study: Study) -> Iterator[Block]:
 
 
 def reduced_matrix(study: Study) -> Iterator[Block]:
+    if study.k == 0:
+        yield "There is no group to represent."
+        return
     rows = study.typical_rows
     yield "Each group is represented by its row nearest to the centre, in the columns' own units."
     yield Sheet(

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 
 from gputax import hierarchy, plot
 from gputax.report.document import WORKBOOK_ONLY, Block, Picture, Sheet, join_words
-from gputax.report.study import MAX_COMPONENTS, Study
+from gputax.report.study import MAX_COMPONENTS, NOISE, Study
 
 _FAITHFUL_SHARE = 0.8  # of the variance; a projection that holds less may hide the gaps between groups
 _MAX_WIDE_ELLIPSES = 8  # more would hide each other
+_NOISE_KEY = " Grey crosses are noise."
 
 
 def trees(study: Study) -> Iterator[Block]:
@@ -36,7 +37,7 @@ def _dendrogram(study: Study) -> Iterator[Block]:
     caption = "The dendrogram."
     if study.k > 1:
         caption += " Colours and numbers in brackets are the groups of this report."
-    yield Picture(lambda: plot.dendrogram(Z, ids, study.labels[rows]), caption + sample_note)
+    yield Picture(lambda: plot.dendrogram(Z, ids, study.labels[rows], noise=NOISE), caption + sample_note)
 
     steps = np.arange(1, len(Z) + 1)
     node_names = np.array([*ids, *(f"merge {step}" for step in steps.tolist())], object)
@@ -68,7 +69,9 @@ def _dendrite(study: Study) -> Iterator[Block]:
         f"{np.median(dendrite.lengths_):.3g}."
     )
     caption = "The dendrite."
-    if study.k > 1:
+    if study.n_noise:
+        caption += _NOISE_KEY
+    elif study.k > 1:
         n_crossing = np.count_nonzero(labels[first] != labels[second])
         text += (
             f" {n_crossing:,} of its links cross between groups; {study.k - 1} would mean that the groups "
@@ -76,7 +79,7 @@ def _dendrite(study: Study) -> Iterator[Block]:
         )
         caption += " Dashed links cross between groups."
     yield text + sample_note
-    yield Picture(lambda: plot.dendrite(dendrite, names, labels), caption + sample_note)
+    yield Picture(lambda: plot.dendrite(dendrite, names, labels, noise=NOISE), caption + sample_note)
     yield Sheet.from_columns(
         "Dendrite",
         {"from": names[first], "to": names[second], "length": dendrite.lengths_},
@@ -148,10 +151,9 @@ def _projection_picture(study: Study, scores: np.ndarray, components: list[str])
     ]
 
     def draw() -> Axes:
-        ax = plot.projection(scores, study.labels, study.table.ids, ellipses=coverage)
+        ax = plot.projection(scores, study.labels, study.table.ids, ellipses=coverage, noise=NOISE)
         ax.set(xlabel=titles[0], ylabel=titles[1] if len(titles) > 1 else "")
         return ax
 
-    return Picture(
-        draw, f"The rows on the first components. An ellipse holds about {coverage:.0%} of its group."
-    )
+    caption = f"The rows on the first components. An ellipse holds about {coverage:.0%} of its group."
+    return Picture(draw, caption + (_NOISE_KEY if study.n_noise else ""))

@@ -20,16 +20,19 @@ from gputax.data import (
     z_scores,
 )
 from gputax.hierarchy.dendrite import DendriteClustering
-from gputax.methods import TREES, Recipe
+from gputax.methods import DENSITIES, TREES, Recipe
 from gputax.projection.pca import PCA
 from gputax.similarity.pleiades import CorrelationPleiades
 from gputax.tables import DataTable
 from gputax.tables.preparation import Preparation, column_medians, fill_gaps
+from gputax.validity.dbcv import MIN_CLUSTER_SIZE
 from gputax.validity.resampling import pairwise_rand_indices
 from gputax.validity.subsets import take_objects
 
 MAX_COMPONENTS = 40
-N_RESAMPLES = 20  # for the groups' stability
+NOISE = -1  # the label of rows in no group
+_N_RESAMPLES = 20  # for the groups' stability
+_N_SLOW_RESAMPLES = 3
 _MAX_GROUPS = 500
 _MAX_CORRELATION_COLUMNS = 200
 
@@ -48,6 +51,7 @@ _USUAL_MAX_K = 10
 _WIDER_MAX_K = 40  # if the best k is one of the last two of the usual range
 _ROWS_PER_GROUP = 4  # the search goes beyond the usual range only as far as leaves this many
 
+_ANY_SHAPE_METHODS = ("single", "dendrite", "mst", "spectral", "auto", *DENSITIES)
 _LINEAR_METHODS = ("kmeans", "fcm", "gmm")
 _RIVALS = {"kmeans": "k-means", "ward": "Ward", "average": "average linkage", "kmedoids": "k-medoids"}
 _EUCLIDEAN_RIVALS = ("kmeans", "ward")
@@ -83,6 +87,7 @@ class Study:
         self.n, self.d = self.table.values.shape
         self.metric = self.recipe.options.get("metric", "euclidean")
         self.backend = self.recipe.backend
+        self.is_by_density = self.recipe.method in DENSITIES
         if self.n < 4:
             raise ValueError(f"A report needs at least 4 rows, but there are {self.n}.")
         if self.asked != "auto" and int(self.asked) > min(_MAX_GROUPS, self.n - 1):
@@ -128,7 +133,8 @@ class Study:
 
     @cached_property
     def stability_rows(self) -> np.ndarray:
-        return self._sample(self._refit_size())
+        """A density method takes all, since its settings mean something else among fewer."""
+        return np.arange(self.n) if self.is_by_density else self._sample(self._refit_size())
 
     @cached_property
     def pair_rows(self) -> np.ndarray:
@@ -211,33 +217,39 @@ class Study:
     def model(self) -> BaseEstimator:
         """The reported fit, to all rows."""
         k = self.asked
-        if k == "auto" and self.recipe.method != "dendrite":  # a dendrite has its own rule
+        if k == "auto" and not self.recipe.chooses_k:
             k = self.choice.best_k
         return self.recipe.estimator(k, self.data.shape).fit(self.data)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(n,): each row's group, numbered from 0 by first appearance."""
+        """(n,): each row's group, numbered from 0 by first appearance, or NOISE."""
         labels = by_first_appearance(self.model.labels_)
         if labels.max() >= _MAX_GROUPS:
+            remedy = "Use gputax cluster, or ask for larger groups" if self.is_by_density else "Pass -k"
             raise ValueError(
-                f"The method found {labels.max() + 1:,} groups; a report takes {_MAX_GROUPS}. Pass -k."
+                f"The method found {labels.max() + 1:,} groups; a report takes {_MAX_GROUPS}. {remedy}."
             )
         return labels
 
     @cached_property
     def k(self) -> int:
+        """It is 0 if all rows are noise, and then there is no `profile`."""
         return int(self.labels.max()) + 1
+
+    @cached_property
+    def n_noise(self) -> int:
+        return int(np.count_nonzero(self.labels == NOISE))
 
     @cached_property
     def profile(self) -> validity.Profile:
         """In the units that the method saw."""
-        return validity.profile(self.points, self.labels, backend=self.backend)
+        return validity.profile(self.points, self.labels, noise=NOISE, backend=self.backend)
 
     @cached_property
     def raw_profile(self) -> validity.Profile:
         """In the columns' own units."""
-        return validity.profile(self.raw, self.labels, backend=self.backend)
+        return validity.profile(self.raw, self.labels, noise=NOISE, backend=self.backend)
 
     @cached_property
     def typical_rows(self) -> np.ndarray:
@@ -246,11 +258,34 @@ class Study:
 
     @cached_property
     def silhouettes(self) -> np.ndarray:
-        """Of `pair_rows`."""
+        """Of `pair_rows`; NaN for noise."""
         rows = self.pair_rows
         return validity.silhouette_samples(
-            self.subset(rows), self.labels[rows], metric=self.metric, backend=self.backend
+            self.subset(rows), self.labels[rows], metric=self.metric, noise=NOISE, backend=self.backend
         )
+
+    @cached_property
+    def dbcv(self) -> float | None:
+        """Of the groups within `pair_rows`, for a method that finds any shape. None if they are too small."""
+        rows = self.pair_rows[self.labels[self.pair_rows] != NOISE]
+        labels = self.labels[rows]
+        if (
+            self.recipe.method not in _ANY_SHAPE_METHODS
+            or (np.bincount(labels) >= MIN_CLUSTER_SIZE).sum() < 2
+        ):
+            return None
+        return validity.dbcv_score(
+            self.subset(rows), labels, metric=self.metric, n_features=self.d, backend=self.backend
+        )
+
+    @property
+    def resampling(self) -> str:
+        """A method of `validity.stability`. To one that goes by density, a row drawn twice looks dense."""
+        return "subsample" if self.recipe.method in ("mst", "spectral", "auto", *DENSITIES) else "bootstrap"
+
+    @property
+    def n_resamples(self) -> int:
+        return _N_SLOW_RESAMPLES if len(self.stability_rows) > _LINEAR_REFIT_ROWS else _N_RESAMPLES
 
     @cached_property
     def stability(self) -> validity.Stability:
@@ -260,16 +295,19 @@ class Study:
             return validity.stability(
                 self.recipe.estimator(self.k),
                 self.subset(rows),
+                self.resampling,
                 labels=self.labels[rows],
-                n_repeats=N_RESAMPLES,
+                noise=NOISE,
+                n_repeats=self.n_resamples,
                 random_state=self.recipe.seed,
                 backend=self.backend,
             )
 
     @cached_property
     def agreement(self) -> MethodAgreement:
-        """The reported groups beside those that other methods find for the same k."""
+        """The reported groups beside those that other methods find for the same k, without the noise."""
         rows = self._sample(_QUADRATIC_REFIT_ROWS)
+        rows = rows[self.labels[rows] != NOISE]
         clusterings = {f"{self.recipe.method} (reported)": self.labels[rows]}
         for name, rival in self._rivals().items():
             with warnings.catch_warnings(action="ignore"):  # they would not be about the reported method
@@ -295,7 +333,7 @@ class Study:
     @cached_property
     def explained_shares(self) -> np.ndarray:
         """(d,): the share of each column's variance that lies between the groups."""
-        anova = self.raw_profile.anova
+        anova = self.raw_profile.anova if self.k else None
         if anova is None:
             return np.zeros(self.d)
         return anova.between_ss * inverse_or_zero(anova.between_ss + anova.within_ss)
@@ -351,7 +389,7 @@ class Study:
     @cached_property
     def tree(self) -> SampleTree:
         """The method's own tree of all rows if it builds one, and else a tree of `pair_rows`."""
-        if self.recipe.method in TREES:
+        if self.recipe.method in TREES and self.recipe.method != "mst":  # whose heights are no distances
             return SampleTree(self.recipe.method, np.arange(self.n), self.model.linkage_matrix_)
         method = "ward" if self.metric == "euclidean" else "average"
         data = self.subset(self.pair_rows)

@@ -99,7 +99,9 @@ class ModelDecoder(ValueDecoder):
 
 
 def _has_shape(value: object, shapes: str, lengths: dict[str, int]) -> bool:
-    if not isinstance(value, np.ndarray) or value.size == 0 or value.dtype == object:
+    if not isinstance(value, np.ndarray) or value.dtype == object:
+        return False
+    if value.size == 0 and value.ndim > 1:  # a vector is empty where a fit found only noise
         return False
     for letters in shapes.split():
         if len(letters) == value.ndim:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputax.backend import as_host
-from gputax.data import ArrayLike, as_matrix
+from gputax.data import ArrayLike, as_matrix, renumber
 from gputax.fitted_rows import FittedRows
 from gputax.state import Saved, saves
 from gputax.tables import DataTable
@@ -82,7 +82,7 @@ class TableModel:
         Returns
         -------
         ndarray of shape (n_rows,), int32
-            Each row's cluster, numbered as in the command's output.
+            Each row's cluster, numbered as in the command's output, or -1 for noise.
 
         Raises
         ------
@@ -106,7 +106,7 @@ class TableModel:
             rows = self.members.encode(data)
             _, nearest = self.members.nearest(rows, self.estimator.metric, self.estimator.backend)
             labels = self.estimator.labels_[nearest[:, 0]]
-        return labels if self.numbers is None else self.numbers[labels]
+        return labels if self.numbers is None else renumber(labels, self.numbers)
 
     def transform(self, X: DataTable | ArrayLike) -> np.ndarray:
         r"""Prepare new rows as the command prepared its table, and pass them to the estimator's `transform`.

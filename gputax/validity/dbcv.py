@@ -17,7 +17,7 @@ from gputax.data import ArrayLike, DistanceSource, MetricDistances, open_distanc
 from gputax.validity.cluster_distances import for_distance_blocks
 from gputax.validity.groups import Groups, Label
 
-_MIN_CLUSTER_SIZE = 3  # the tree of fewer rows has no inner one
+MIN_CLUSTER_SIZE = 3  # the tree of fewer rows has no inner one
 
 
 class _Objects(NamedTuple):
@@ -89,10 +89,10 @@ def dbcv_score(
     with open_distances(X, metric, options, backend) as source:
         groups = Groups.from_labels(labels, source.n, noise=noise)
         d = _count_features(source, n_features)
-        clusters = [ids for ids in np.split(groups.order, groups.starts[1:]) if len(ids) >= _MIN_CLUSTER_SIZE]
+        clusters = [ids for ids in np.split(groups.order, groups.starts[1:]) if len(ids) >= MIN_CLUSTER_SIZE]
         if len(clusters) < 2:
             raise ValueError(
-                f"At least 2 clusters of {_MIN_CLUSTER_SIZE} or more objects are needed, but the labels name "
+                f"At least 2 clusters of {MIN_CLUSTER_SIZE} or more objects are needed, but the labels name "
                 f"only {len(clusters)}."
             )
         sparseness = np.empty(len(clusters))

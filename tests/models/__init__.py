@@ -41,6 +41,10 @@ def estimators():
         "path": (gputax.ShortestPathClustering(3), ROWS),
         "mst": (gputax.SpanningTreeClustering(3), ROWS),
         "mst-gower": (gputax.SpanningTreeClustering(3, metric="gower"), MIXED),
+        "hdbscan": (gputax.HDBSCAN(8), ROWS),
+        "hdbscan-gower": (gputax.HDBSCAN(metric="gower"), MIXED),
+        "dbscan": (gputax.DBSCAN(1.2, min_samples=4), ROWS),
+        "dbscan-noise": (gputax.DBSCAN(0.01), ROWS),
         "combined": (gputax.CombinedClustering(3, n_representatives=9, **seeded), ROWS),
         "pca": (gputax.PCA(2, standardize=True, whiten=True).set_output(transform="pandas"), ROWS),
         "factors": (gputax.FactorAnalysis(2, method="pca", rotation="promax"), ROWS),
@@ -78,6 +82,7 @@ def other_fits():
 COMMANDS = {
     "command-kmeans": "cluster -k 3",
     "command-tree": "cluster -k 3 --method average --metric gower",
+    "command-density": "cluster --method dbscan --eps 0.33 --min-samples 4",
     "command-pca": "project",
 }
 
