@@ -87,7 +87,7 @@ def dbscan(n, d, package, goal, apart=APART, widening=1):
         rows(n, d, apart),
         lambda X: DBSCAN(eps(), min_samples=MIN_SAMPLES, backend="numpy").fit(X).labels_,
         [Peer(package, peers[package], goal)],
-        1e-4,
+        1e-4 if package == "sklearn" else 3e-3,  # in 5 features, the other gives some border rows to noise
         clustered_share,
     )
 

@@ -29,6 +29,8 @@ SUITES = {
     "scipy.cluster.tests.test_hierarchy": {"linkage": "hierarchy.linkage"},
     "sklearn.cluster.tests.test_k_means": {"KMeans": "KMeans"},
     "sklearn.cluster.tests.test_hierarchical": {"AgglomerativeClustering": "AgglomerativeClustering"},
+    "sklearn.cluster.tests.test_hdbscan": {"HDBSCAN": "HDBSCAN"},
+    "sklearn.cluster.tests.test_dbscan": {"DBSCAN": "DBSCAN"},
     "sklearn.mixture.tests.test_gaussian_mixture": {"GaussianMixture": "GaussianMixture"},
     "sklearn.decomposition.tests.test_pca": {"PCA": "PCA"},
     "sklearn.metrics.cluster.tests.test_unsupervised": {name: f"validity.{name}" for name in SCORES},
@@ -49,6 +51,12 @@ def by_name(function):
     return call
 
 
+def dbscan(X, sample_weight=None, **parameters):
+    """scikit-learn's function of this name, which most of its tests of DBSCAN call."""
+    model = gputax.DBSCAN(**parameters).fit(X, sample_weight=sample_weight)
+    return model.core_sample_indices_, model.labels_
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection(session):
     """The names are swapped where the tests import them from, once the libraries have taken their own."""
@@ -59,6 +67,7 @@ def pytest_collection(session):
         for home in list(map(import_module, [*homes, "sklearn.metrics.cluster"])):
             for name in ours.keys() & vars(home).keys():
                 patch.setattr(home, name, ours[name])
+        patch.setattr("sklearn.cluster.dbscan", dbscan)
         session.perform_collect()
     for item in session.items:  # these tests look their own linkage up in a table while they are imported
         if item.module.__name__.endswith("test_hierarchy"):

@@ -20,7 +20,7 @@ from gputax.density.condensed import CondensedTree
 from gputax.density.dbscan import DBSCAN
 from gputax.density.hdbscan import HDBSCAN
 from gputax.density.merges import linkage_matrix
-from gputax.formulas import METRICS
+from gputax.formulas import METRICS, SQEUCLIDEAN
 from gputax.hierarchy.spanning import spanning_tree
 from gputax.progress import silent
 
@@ -45,22 +45,36 @@ def layout(request):
         request.getfixturevalue("small_trees")
         return lambda X: (X, "euclidean")
     if request.param == "many features":
-        return lambda X: (np.pad(X, [(0, 0), (5, 6)]), "euclidean")
+        return lambda X: (np.pad(X, [(0, 0), (3, 4)]), "euclidean")
     return lambda X: (squareform(pdist(X)), "precomputed")
 
 
 def test_the_tree_is_that_of_the_reachability_matrix(route, layout):
     X = rounded_blobs(500)
     data, metric = layout(X)
-    for min_samples in (1, 4, 40):
+    for min_samples in (1, 4, 45):
         expected, cores = reachability(X, min_samples)
         with open_distances(data, metric, {}, "auto") as source:
             tree = spanning_tree(source, silent, min_samples)
         assert_allclose(tree.core_distances, cores)
         assert_allclose(tree.lengths, expected[*tree.edges.T])
         heights = linkage(squareform(expected, checks=False))[:, 2]
-        assert_allclose(linkage_matrix(tree.edges, tree.lengths)[:, 2], heights)
+        assert_allclose(linkage_matrix(tree.edges, tree.lengths, 5)[:, 2], heights)
         assert connected_components(coo_array((np.ones(len(X) - 1), tree.edges.T), expected.shape))[0] == 1
+
+
+@pytest.mark.parametrize("route", ["compiled"], indirect=True)
+def test_the_screen_hides_no_neighbour(backend):
+    """Far from their pivot, 16 bits cannot tell these rows apart."""
+    rng = np.random.default_rng(0)
+    X = (
+        rng.normal(size=(300, 16))
+        + rng.normal(size=(6, 16)).repeat(50, axis=0) * np.logspace(0, 9, 6).repeat(50)[:, None]
+    )
+    search = backend.point_neighbourhoods(X, np.arange(300), SQEUCLIDEAN)
+    assert search.is_screened
+    distances, _ = search.k_nearest(np.arange(300), 7)
+    assert_allclose(distances, np.sort(squareform(pdist(X, "sqeuclidean")))[search.ids, :7])
 
 
 def test_dbscan_has_the_labels_of_scikit_learn(route, layout):
@@ -129,6 +143,14 @@ def test_every_metric_agrees_with_its_matrix(metric):
     assert_array_equal(
         model.labels_, sklearn.cluster.DBSCAN(eps, metric="precomputed").fit_predict(squareform(matrix))
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_equal_rows_get_equal_labels(seed):
+    X = rounded_blobs(400, seed)
+    _, firsts, copies = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)
+    labels = HDBSCAN(4 + seed).fit_predict(X + 0.0)
+    assert_array_equal(labels, labels[firsts][copies])
 
 
 def test_ties_make_no_clusters():

@@ -160,7 +160,7 @@ class MetricDistances(DistanceSource):
         return matrix
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
-        firsts = first_copies(self.backend.to_host(self.operands.X))
+        firsts = first_copies(self.backend, self.operands.X)
         is_copy = firsts != np.arange(self.n)
         return firsts[~is_copy], np.column_stack([firsts[is_copy], np.flatnonzero(is_copy)])
 

@@ -81,7 +81,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
     Examples
     --------
-    >>> from gputax.density.dbscan import DBSCAN
+    >>> from gputax import DBSCAN
     >>> model = DBSCAN(eps=2, min_samples=3).fit([[0], [1], [2], [20], [22], [24], [90]])
     >>> model.labels_.tolist()
     [0, 0, 0, 1, 1, 1, -1]
@@ -133,7 +133,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.density.dbscan import DBSCAN
+        >>> from gputax import DBSCAN
         >>> DBSCAN(eps=1, min_samples=5).fit([[0], [1], [9]], sample_weight=[4, 1, 4]).labels_.tolist()
         [0, 0, -1]
         """
@@ -170,7 +170,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.density.dbscan import DBSCAN
+        >>> from gputax import DBSCAN
         >>> model = DBSCAN(eps=2, min_samples=3).fit([[0], [1], [2], [20], [22], [24]])
         >>> model.predict([[3], [23], [25]]).tolist()
         [0, 1, -1]

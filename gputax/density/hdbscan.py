@@ -8,7 +8,7 @@ from sklearn.base import ClusterMixin
 from gputax.backend import Array, as_host, entry_point, move_to
 from gputax.checks import check_choice, check_clusters, check_count, check_number
 from gputax.data import ArrayLike, by_first_appearance
-from gputax.density.condensed import NOISE, CondensedTree, FlatClusters, Selection
+from gputax.density.condensed import NOISE, CondensedTree, Selection
 from gputax.density.merges import linkage_matrix
 from gputax.estimator import DistanceEstimator
 from gputax.fitted_rows import FittedRows, nearest_fitted
@@ -104,7 +104,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
     Examples
     --------
-    >>> from gputax.density.hdbscan import HDBSCAN
+    >>> from gputax import HDBSCAN
     >>> X = [[0], [1], [2], [20], [22], [24], [90]]
     >>> model = HDBSCAN(min_cluster_size=3).fit(X)
     >>> model.labels_.tolist()
@@ -165,7 +165,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.density.hdbscan import HDBSCAN
+        >>> from gputax import HDBSCAN
         >>> HDBSCAN(2, metric="precomputed").fit([1, 8, 9, 7, 8, 1]).labels_.tolist()
         [0, 0, 1, 1]
         """
@@ -179,11 +179,14 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             tree = spanning_tree(source, tick, check_clusters(name, self._min_samples, source.n))
             self._fitted_rows = FittedRows.of(source)
 
-        self.linkage_matrix_ = linkage_matrix(tree.edges, tree.lengths)
+        self.linkage_matrix_ = linkage_matrix(tree.edges, tree.lengths, min_cluster_size)
         condensed = CondensedTree(self.linkage_matrix_, min_cluster_size)
         flat = condensed.flat_clusters(selection)
-        labels, self._reaches = _numbered(flat)
-        self.n_clusters_ = len(self._reaches)
+        labels = by_first_appearance(flat.clusters)
+        self.n_clusters_ = int(labels.max()) + 1
+        reaches = np.empty(self.n_clusters_ + 1)  # the last is that of noise
+        reaches[labels] = flat.reaches[flat.clusters]
+        self._reaches = reaches[:-1]
         self.labels_ = source.as_output(labels)
         self.probabilities_ = source.as_output(flat.probabilities)
         self.outlier_scores_ = source.as_output(condensed.outlier_scores())
@@ -209,7 +212,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.density.hdbscan import HDBSCAN
+        >>> from gputax import HDBSCAN
         >>> model = HDBSCAN(min_cluster_size=3).fit([[0], [1], [2], [20], [22], [24]])
         >>> model.predict([[3], [19], [70]]).tolist()
         [0, 1, -1]
@@ -237,16 +240,3 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             allows_root=bool(self.allow_single_cluster) and n >= self.min_cluster_size,
             max_size=check_count("max_cluster_size", max_size),
         )
-
-
-def _numbered(flat: FlatClusters) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, numbered by their first rows, and each one's reach."""
-    labels = np.full(len(flat.clusters), NOISE, np.int32)
-    members = np.flatnonzero(flat.clusters != NOISE)
-    if not len(members):
-        return labels, np.empty(0)
-    clusters = flat.clusters[members]
-    labels[members] = numbers = by_first_appearance(clusters)
-    reaches = np.empty(numbers.max() + 1)
-    reaches[numbers] = flat.reaches[clusters]
-    return labels, reaches

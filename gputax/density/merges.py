@@ -2,8 +2,8 @@
 
 Under mutual reachability, all edges at a sparse row have that row's core distance. Equal edges merge several
 clusters at once, which a linkage matrix must spell out in pairs. In an arbitrary order, small clusters could
-first merge among themselves, and pass for a large one that exists at no height. So here the largest of them
-takes in the others, one at a time, outwards along the edges.
+first merge among themselves, and pass for a large one that exists at no height. So here each small one
+joins the nearest large one on the way to the largest of all, and only then do the large ones merge.
 """
 
 from typing import NamedTuple
@@ -24,8 +24,8 @@ class _Scratch(NamedTuple):
     links: np.ndarray  # the XOR of a cluster's neighbours there, so for a leaf its one neighbour
 
 
-def linkage_matrix(edges: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The edges must be sorted by their lengths."""
+def linkage_matrix(edges: np.ndarray, lengths: np.ndarray, min_cluster_size: int) -> np.ndarray:
+    """The edges must be sorted by their lengths. A cluster of `min_cluster_size` rows is large."""
     n = len(edges) + 1
     children = edges.astype(np.int32)
     sizes = np.ones(2 * n - 1, np.int32)
@@ -37,7 +37,8 @@ def linkage_matrix(edges: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     )
     run_stops = 1 + np.flatnonzero(np.append(lengths[1:] != lengths[:-1], True))
     peeled = np.empty(n - 1, np.int32)
-    run_loop(_merge_runs, run_stops, *scratch, peeled, children, sizes, n_steps=_STEP_COST * n)
+    least_large = np.array([min(min_cluster_size, n)])
+    run_loop(_merge_runs, run_stops, least_large, *scratch, peeled, children, sizes, n_steps=_STEP_COST * n)
     Z = np.empty((n - 1, 4))
     Z[:, :2] = children
     Z[:, 2] = lengths
@@ -47,11 +48,12 @@ def linkage_matrix(edges: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def _merge_runs(
     run_stops: np.ndarray,
+    least_large: np.ndarray,  # (1,): a size
     parents: np.ndarray,
     leaders: np.ndarray,
     degrees: np.ndarray,
     links: np.ndarray,
-    peeled: np.ndarray,  # (n - 1,), scratch: the cluster that each merge takes in
+    peeled: np.ndarray,  # (n - 1,), scratch: a run's clusters, outwards from their leaders
     children: np.ndarray,  # (n - 1, 2), in and out: at first the edges
     sizes: np.ndarray,  # (2 n - 1,), in and out: at first 1
 ) -> None:
@@ -103,6 +105,14 @@ def _merge_runs(
                     links[inner] ^= leaf
                     leaf = inner
 
-        for merge in range(start, stop):
-            unite(merge, find(parents, links[peeled[merge]]), peeled[merge])
+        # Links pass over small clusters, which merge first.
+        for cluster in peeled[start:stop]:
+            inner = links[cluster]
+            if leaders[inner] != inner and sizes[inner] < least_large[0]:
+                links[cluster] = links[inner]
+        for are_large in (False, True):
+            for cluster in peeled[start:stop]:
+                if (sizes[cluster] >= least_large[0]) == are_large:
+                    unite(merge, find(parents, links[cluster]), find(parents, cluster))
+                    merge += 1
         start = stop

@@ -9,63 +9,72 @@ import numpy as np
 from gputax.backend import Array, Backend, Neighbourhoods, slices, tie_key
 from gputax.formulas import mutual_reachability
 
-_SPARE_NEIGHBOURS = 11
+_TEMPORARIES = 4  # tables that a look at the lists holds at a time
 _MAX_LIST_LENGTH = 128  # longer lists would take much more memory than the rows
-_BLOCK_SCRATCHES = 16  # the size of a block of lists that are not kept
+_MIN_BLOCK = 1 << 22  # entries of lists that are not kept; a block must have work for all threads
 
 
 class NeighbourLists:
-    """Each slot's nearest slots, with their distances as `Neighbourhoods.nearest` measures them."""
+    """Each slot's k nearest slots."""
 
-    def __init__(self, neighbourhoods: Neighbourhoods, distances: Array, neighbours: Array) -> None:
-        self.neighbourhoods = neighbourhoods
+    def __init__(self, backend: Backend, search: Neighbourhoods, distances: Array, neighbours: Array) -> None:
+        self.backend = backend
+        self.search = search
+        self.distances = distances  # (m, k)
         self.neighbours = neighbours  # (m, k)
         self.horizons = distances[:, -1].copy()  # (m,): no slot that is left out is nearer
-        cores = neighbourhoods.cores
-        if cores is not None:
-            distances = mutual_reachability(distances, cores[:, None], cores[neighbours])
-        self.distances = distances  # (m, k)
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         """As `Neighbourhoods.nearest`; or else a lower bound and -1, where a list does not settle it."""
-        xp = self.neighbourhoods.backend.xp
-        ids = self.neighbourhoods.ids
-        groups = self.neighbourhoods.groups
-        candidates = self.neighbours[slots]
-        is_foreign = groups.take(candidates) != groups[slots][:, None]
-        distances = xp.where(is_foreign, self.distances[slots], np.inf)
-        least = distances.min(axis=1)
-        keys = tie_key(ids[slots][:, None], ids.take(candidates))
-        columns = xp.where(distances == least[:, None], keys, np.iinfo(np.int32).max).argmin(axis=1)
-        winners = xp.take_along_axis(candidates, columns[:, None], axis=1)[:, 0]
+        xp = self.backend.xp
+        least = xp.empty(len(slots), self.search.dtype)
+        winners = xp.empty(len(slots), np.int32)
+
+        def fill(part: slice) -> None:
+            least[part], winners[part] = self._best_listed(slots[part])
+
+        self.backend.for_blocks(fill, len(slots), _TEMPORARIES * self.neighbours.shape[1])
         horizons = self.horizons[slots]
         return xp.minimum(least, horizons), xp.where(least < horizons, winners, -1)
 
+    def _best_listed(self, slots: Array) -> tuple[Array, Array]:
+        """The tables here are (k, len(slots)), since NumPy reduces long rows much quicker than short ones."""
+        xp = self.backend.xp
+        search = self.search
+        candidates = self.neighbours.take(slots, axis=0).T.astype(np.intp, order="C")
+        distances = self.distances.take(slots, axis=0).T.copy()
+        distances = mutual_reachability(distances, search.cores[slots], search.cores.take(candidates))
+        distances = xp.where(search.groups.take(candidates) != search.groups[slots], distances, np.inf)
+        least = distances.min(axis=0)
+        keys = tie_key(search.ids[slots], search.ids.take(candidates))
+        least_keys = xp.where(distances == least, keys, np.iinfo(np.int32).max).min(axis=0)
+        return least, (candidates * (keys == least_keys)).max(axis=0)
+
 
 def set_core_distances(
-    backend: Backend, neighbourhoods: Neighbourhoods, counts: Array | None, min_samples: int
+    backend: Backend, search: Neighbourhoods, counts: Array | None, min_samples: int
 ) -> NeighbourLists | None:
-    """Give the neighbourhoods their core distances. Returns the lists, if they are worth keeping.
+    """Give the search its core distances. Returns the lists, if they are worth keeping.
 
     A slot stands for `counts` equal rows, or for one if that is None.
     """
+    if min_samples == 1 and not search.has_quick_lists:
+        return None
     xp = backend.xp
-    m = len(neighbourhoods.ids)
+    m = len(search.ids)
     slots = xp.arange(m)
-    length = min(min_samples + _SPARE_NEIGHBOURS, m)
-    if neighbourhoods.has_quick_lists and not neighbourhoods.is_local and length <= _MAX_LIST_LENGTH:
-        distances, neighbours = neighbourhoods.k_nearest(slots, length)
-        if min_samples > 1:
-            neighbourhoods.set_cores(_least_radii(backend, distances, neighbours, counts, min_samples))
-        return NeighbourLists(neighbourhoods, distances, neighbours)
+    length = min(min_samples + search.spare_neighbours, m)
+    if search.spare_neighbours and length <= _MAX_LIST_LENGTH:
+        distances, neighbours = search.k_nearest(slots, length)
+        search.set_cores(_least_radii(backend, distances, neighbours, counts, min_samples))
+        return NeighbourLists(backend, search, distances, neighbours)
 
-    if min_samples > 1:
-        k = min(min_samples, m)
-        cores = xp.empty(m, neighbourhoods.dtype)
-        for part in slices(m, _BLOCK_SCRATCHES * backend.scratch // k):
-            distances, neighbours = neighbourhoods.k_nearest(slots[part], k)
-            cores[part] = _least_radii(backend, distances, neighbours, counts, min_samples)
-        neighbourhoods.set_cores(cores)
+    k = min(min_samples, m)
+    cores = xp.empty(m, search.dtype)
+    for part in slices(m, max(backend.scratch, _MIN_BLOCK) // k):
+        distances, neighbours = search.k_nearest(slots[part], k)
+        cores[part] = _least_radii(backend, distances, neighbours, counts, min_samples)
+    search.set_cores(cores)
     return None
 
 

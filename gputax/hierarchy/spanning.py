@@ -151,9 +151,8 @@ def spanning_tree(source: DistanceSource, tick: Tick, min_samples: int = 1) -> S
 
     lists = set_core_distances(backend, search, counts, min_samples)
     cores = xp.zeros(source.n, search.dtype)
-    if search.cores is not None:
-        cores[search.ids] = search.cores
-        cores[copies] = cores[originals]
+    cores[search.ids] = search.cores
+    cores[copies] = cores[originals]
     batches = [_Edges(originals, copies, cores[copies], xp.full(len(copies), 1, np.int32))]
 
     components = _Components(backend, search, lists)

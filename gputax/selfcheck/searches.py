@@ -1,4 +1,4 @@
-"""Checks of the searches and merges that trees are built on, against SciPy's distances."""
+"""Checks of the searches and merges behind trees and density methods, against SciPy's distances."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gputax.backend import REMOVED, DistancesAndIndices, PairAdjustment
+from gputax.backend import NO_GROUP, REMOVED, Array, DistancesAndIndices, Neighbourhoods, PairAdjustment
 from gputax.formulas import LINKAGES, SQEUCLIDEAN, AdjustmentRule, mutual_reachability, ward_distance
 from gputax.selfcheck.distances import some_rows
-from gputax.selfcheck.trials import Case, Setting, Trial, relative_error
+from gputax.selfcheck.trials import Case, Setting, Trial, relative_error, share_wrong
 
 _GROUP_SIZE = 3
 _MERGING_PAIRS = 50
+_NEIGHBOURS = 20
 
 
 class _AdjustmentCheck(NamedTuple):
@@ -102,6 +103,67 @@ def _matrix_trial(setting: Setting) -> Trial:
     )
 
 
+def _neighbourhoods(n: int, d: int, setting: Setting) -> tuple[Neighbourhoods, np.ndarray, np.ndarray]:
+    """With some of their slots, and the distances from those to all. Whole numbers make these exact."""
+    X = np.round(8 * setting.blobs(setting.rows(n), d))
+    search = setting.backend.point_neighbourhoods(setting.put(X), np.arange(len(X)), SQEUCLIDEAN)
+    points = X[setting.get(search.ids)]
+    slots = np.unique(some_rows(len(X)))
+    return search, slots, cdist(points[slots], points, "sqeuclidean")
+
+
+def _k_nearest_trial(n: int, d: int, setting: Setting) -> Trial:
+    search, slots, expected = _neighbourhoods(n, d, setting)
+    least = np.sort(expected, axis=1)[:, :_NEIGHBOURS]
+
+    def error(result: tuple[Array, Array]) -> float:
+        distances, neighbours = map(setting.get, result)
+        to_neighbours = np.take_along_axis(expected, neighbours, axis=1)
+        return max(share_wrong(distances, least), share_wrong(to_neighbours, least))
+
+    shape = f"{len(slots):,} in {len(search.ids):,} x {d}"
+    return Trial(shape, lambda: search.k_nearest(setting.put(slots), _NEIGHBOURS), error)
+
+
+def _radius_trial(n: int, d: int, setting: Setting) -> Trial:
+    """The weight and the least other group within a radius on which some pairs lie."""
+    search, slots, expected = _neighbourhoods(n, d, setting)
+    m = len(search.ids)
+    radius = float(np.median(np.sort(expected, axis=1)[:, _NEIGHBOURS]))
+    weights = setting.rng.integers(4, size=m).astype(float)
+    groups = setting.rng.integers(REMOVED, m // _GROUP_SIZE, m, np.int32)
+    search.regroup(setting.put(groups))
+    is_near = expected <= radius
+    is_found = is_near & (groups != groups[slots, None]) & (groups != REMOVED)
+    least = np.where(is_found, groups, NO_GROUP).min(axis=1)
+
+    def run() -> tuple[Array, Array]:
+        queries = setting.put(slots)
+        sums = search.weight_within(queries, radius, setting.put(weights), np.inf)
+        return sums, search.least_group_within(queries, radius)
+
+    def error(result: tuple[Array, Array]) -> float:
+        sums, found = map(setting.get, result)
+        return max(share_wrong(sums, is_near @ weights), share_wrong(found, least))
+
+    return Trial(f"{len(slots):,} in {m:,} x {d}", run, error)
+
+
+def _scatter_trial(setting: Setting) -> Trial:
+    n = setting.rows(100_000)
+    places = setting.rng.integers(n // 8, size=n, dtype=np.int32)
+    values = setting.rng.uniform(size=n).astype(setting.dtype)
+    expected = np.ones(n // 8, setting.dtype)
+    np.minimum.at(expected, places, values)
+
+    def run() -> Array:
+        least = setting.put(np.ones_like(expected))
+        setting.backend.minimum_at(least, setting.put(places), setting.put(values))
+        return least
+
+    return Trial(f"{n:,} values", run, lambda least: share_wrong(setting.get(least), expected))
+
+
 CASES = [
     Case("search among points", partial(_point_trial, 4_000, 12, None)),
     Case("search among points, Ward", partial(_point_trial, 4_000, 12, _WARD)),
@@ -110,4 +172,9 @@ CASES = [
     Case("search in a k-d tree, Ward", partial(_point_trial, 70_000, 3, _WARD)),
     Case("search in a k-d tree, HDBSCAN", partial(_point_trial, 70_000, 3, _REACHABILITY)),
     Case("merge and search in a matrix", _matrix_trial),
+    Case("k nearest among points", partial(_k_nearest_trial, 4_000, 16)),
+    Case("k nearest in a k-d tree", partial(_k_nearest_trial, 70_000, 3)),
+    Case("within a radius", partial(_radius_trial, 4_000, 9)),
+    Case("within a radius in a k-d tree", partial(_radius_trial, 70_000, 3)),
+    Case("scattered minima", _scatter_trial),
 ]

@@ -57,10 +57,11 @@ class TiledNeighbourhoods(PointNeighbourhoods):
 
 class TreeNeighbourhoods(KdNeighbourhoods):
     is_local = True
+    spare_neighbours = 0
 
     def __init__(self, backend: Passes, points: Array, ids: Array, measure: MetricSpec) -> None:
         super().__init__(backend, points, ids, measure, _kd_order(points), LEAF_SIZE)
-        self.tiles = self._in_leaves(self.points, 0).transpose(0, 2, 1).copy()
+        self.leaf_tiles = self.tiles()
         self.program = search_programs.tree_search(
             self.dtype, measure.metric, self.d, LEAF_SIZE, mutual_reachability
         )
@@ -72,11 +73,10 @@ class TreeNeighbourhoods(KdNeighbourhoods):
         return distances.T, neighbours.T
 
     def nearest(self, slots: Array, limits: Array) -> tuple[Array, Array]:
-        cores = xp.zeros(len(self.ids), self.dtype) if self.cores is None else self.cores
         distances = limits.copy()
         neighbours = xp.empty(len(slots), np.int32)
         self._launch(
-            "tree_nearest", slots, self.ids, self.groups, cores, self.node_groups, distances, neighbours
+            "tree_nearest", slots, self.ids, self.groups, self.cores, self.node_groups, distances, neighbours
         )
         return xp.where(neighbours < 0, np.inf, distances), neighbours
 
@@ -93,7 +93,7 @@ class TreeNeighbourhoods(KdNeighbourhoods):
         return least
 
     def _launch(self, kernel: str, slots: Array, *arguments: Array | float) -> None:
-        tree = (self.tiles, len(self.ids), self.boxes, self.axes, self.cuts, self.n_leaves)
+        tree = (self.leaf_tiles, len(self.ids), self.boxes, self.axes, self.cuts, self.n_leaves)
         launch_threads(self.program, kernel, len(slots), *tree, slots, len(slots), *arguments)
 
 

@@ -67,7 +67,7 @@ def _partition(
 
 
 @inlined
-def _quickselect(
+def quickselect(
     keys: np.ndarray, order: np.ndarray, low: int, middle: int, high: int, state: np.uint64
 ) -> tuple[float, np.uint64]:
     """Reorder low:high so that no key before `middle` exceeds one from there on.
@@ -117,7 +117,7 @@ def _split_kernel(dtype: np.dtype) -> Kernel:
                 for i in range(low, high):
                     keys[at(i)] = points[at(order[at(i)]), at(axis)]
                 axes[node] = axis
-                cuts[node], state = _quickselect(keys, order, low, middle, high, state)
+                cuts[node], state = quickselect(keys, order, low, middle, high, state)
 
     return Kernel(split_nodes)
 

@@ -4,7 +4,7 @@ Queries come in the order of the leaves, so those of a packet want much the same
 serves them all. A node is visited if any lane wants it. With many features little is pruned, and the walk
 becomes a blocked comparison of all pairs; 16-bit products then rule out most blocks before they are measured.
 
-Each lane has a bound, beyond which nothing matters to it. The four jobs differ only in what a lane keeps of
+Each lane has a bound, beyond which nothing matters to it. The jobs differ only in what a lane keeps of
 the points within its bound. `kd_tree.cuh` is the same walk for CUDA, with a thread for a lane.
 """
 
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend.numba.distances import RowPairs, tile_distances
+from gputax.backend.numba.kd_order import quickselect
 from gputax.backend.numba.packing import SCALE, SQUARED_LENGTH, PackedRows
 from gputax.backend.numba.simd import (
     Kernel,
@@ -28,6 +29,7 @@ from gputax.backend.numba.simd import (
     filled,
     fma,
     inlined,
+    lane,
     load_column,
     load_row,
     maximum,
@@ -42,7 +44,8 @@ from gputax.backend.numba.tiles import FourRows, at, four_row_numbers
 from gputax.backend.passes.neighbourhoods import NO_GROUP
 from gputax.backend.passes.search import REMOVED
 
-K_NEAREST, NEAREST, WEIGHT, LEAST_GROUP = range(4)  # the jobs, named for the methods of `Neighbourhoods`
+# The jobs, named for the methods of `Neighbourhoods`. MANY_NEAREST is K_NEAREST for a large k, but unsorted.
+K_NEAREST, MANY_NEAREST, NEAREST, WEIGHT, LEAST_GROUP = range(5)
 _MAX_WIDTH = 16  # lanes; the queries of a wider packet would have too few nodes in common
 _GROUP, _ID, _KEY = range(3)  # the rows of `Packet.integers`
 
@@ -66,7 +69,7 @@ class Tree(NamedTuple):
 
 
 class Packet(NamedTuple):
-    """Scratch, with a column for each lane. Only K_NEAREST has k > 1."""
+    """Scratch, with a column for each lane. Only K_NEAREST has k > 1 in `bounds` and `found`."""
 
     tile: Matrix  # (d, width): the queries
     packed_tile: Matrix  # (pairs of features, width) int32
@@ -76,6 +79,10 @@ class Packet(NamedTuple):
     bounds: Matrix  # (k, width): the least distances so far, ascending. The last is the bound
     found: Matrix  # (k, width) int32: their slots, or the least group
     sums: Matrix  # (1, width) float64
+    # For MANY_NEAREST, with a row for each lane: candidates in no order, and how many there are.
+    piled_distances: Matrix  # (width, 2 k)
+    piled_slots: Matrix  # (width, 2 k) int32
+    pile_sizes: np.ndarray  # (width,)
 
 
 class Answers(NamedTuple):
@@ -90,18 +97,22 @@ def packet_width(dtype: np.dtype, is_screened: bool) -> int:
     return _MAX_WIDTH if is_screened else min(block_width(dtype), _MAX_WIDTH)
 
 
-def new_packet(tree: Tree, k: int) -> Packet:
+def new_packet(job: int, tree: Tree, k: int) -> Packet:
     X = tree.points.X
     width = packet_width(X.dtype, is_screened=len(tree.packed.pairs) > 0)
+    n_sorted, n_piled = (1, 2 * k) if job == MANY_NEAREST else (k, 0)
     return Packet(
         tile=aligned_zeros((X.shape[1], width), X.dtype),
         packed_tile=aligned_zeros((tree.packed.pairs.shape[1], width), np.int32),
         packed_sizes=aligned_zeros((2, width), X.dtype),
         cores=aligned_zeros((1, width), X.dtype),
         integers=aligned_zeros((3, width), np.int32),
-        bounds=aligned_zeros((k, width), X.dtype),
-        found=aligned_zeros((k, width), np.int32),
+        bounds=aligned_zeros((n_sorted, width), X.dtype),
+        found=aligned_zeros((n_sorted, width), np.int32),
         sums=aligned_zeros((1, width), float),
+        piled_distances=np.empty((width, n_piled), X.dtype),
+        piled_slots=np.empty((width, n_piled), np.int32),
+        pile_sizes=np.empty(width, np.intp),
     )
 
 
@@ -155,6 +166,33 @@ def _keep_k_nearest(distances: Lanes, slot: int, packet: Packet, width: int) -> 
 
 
 @inlined
+def _halve_pile(packet: Packet, c: int) -> None:
+    """Keep the k nearest of lane c's candidates, and tighten its bound."""
+    k = packet.piled_slots.shape[1] // 2
+    distances = packet.piled_distances[c]
+    quickselect(distances, packet.piled_slots[c], 0, k, packet.pile_sizes[c], np.uint64(c))
+    packet.pile_sizes[c] = k
+    bound = distances[0]
+    for distance in distances[:k]:
+        bound = max(bound, distance)
+    packet.bounds[0, c] = bound
+
+
+@inlined
+def _pile_up(distances: Lanes, slot: int, packet: Packet, width: int) -> None:
+    hits = bitmask(distances < load_row(packet.bounds, 0, 0, width))
+    while hits:
+        c = np.intp(trailing_zeros(hits))
+        hits &= hits - np.uint64(1)
+        size = packet.pile_sizes[at(c)]
+        packet.piled_distances[at(c), at(size)] = lane(distances, c)
+        packet.piled_slots[at(c), at(size)] = slot
+        packet.pile_sizes[at(c)] = size + 1
+        if size + 1 == packet.piled_slots.shape[1]:
+            _halve_pile(packet, c)
+
+
+@inlined
 def _keep_nearest(distances: Lanes, slot: int, tree: Tree, packet: Packet, width: int) -> None:
     group = tree.groups[at(slot)]
     reaches = maximum(maximum(distances, load_row(packet.cores, 0, 0, width)), tree.cores[at(slot)])
@@ -192,7 +230,7 @@ def walk_kernel(
     """The strings are the metric's encoded formulas. Without `has_boxes`, only groups prune."""
     width = packet_width(dtype, is_screened)
     minds_groups = job in (NEAREST, LEAST_GROUP)
-    is_strict = job == K_NEAREST  # a tie with the k-th changes nothing, and equal rows would tie everywhere
+    is_strict = job in (K_NEAREST, MANY_NEAREST)  # a tie with the k-th changes nothing
 
     def walk(tree: Tree, slots: np.ndarray, enough: float, packet: Packet, answers: Answers) -> None:
         X = tree.points.X
@@ -219,6 +257,11 @@ def walk_kernel(
                 for place in range(k):
                     packet.bounds[place, c] = answers.bounds[query, place]
                     packet.found[place, c] = answers.found[query, place]
+                if job == MANY_NEAREST:  # placeholders, in case fewer than k lie within the radius
+                    packet.pile_sizes[c] = answers.found.shape[1]
+                    for place in range(answers.found.shape[1]):
+                        packet.piled_distances[c, place] = packet.bounds[0, c]
+                        packet.piled_slots[c, place] = 0
 
             # The walk starts in the first query's leaf and works up. Bit i of `pending` says that the
             # ancestor i levels up has a sibling that is still to visit.
@@ -268,6 +311,8 @@ def walk_kernel(
                         slot = j + r
                         if job == K_NEAREST and bitmask(distances < bounds):
                             _keep_k_nearest(distances, slot, packet, width)
+                        if job == MANY_NEAREST:
+                            _pile_up(distances, slot, packet, width)
                         if job == NEAREST:
                             _keep_nearest(distances, slot, tree, packet, width)
                         if job == WEIGHT:
@@ -285,8 +330,14 @@ def walk_kernel(
             for c in range(min(width, len(slots) - first)):
                 query = at(first + c)
                 answers.sums[query] = packet.sums[0, c]
-                for place in range(k):
-                    answers.bounds[query, place] = packet.bounds[place, c]
-                    answers.found[query, place] = packet.found[place, c]
+                if job == MANY_NEAREST and packet.pile_sizes[c] > answers.found.shape[1]:
+                    _halve_pile(packet, c)
+                for place in range(answers.found.shape[1]):
+                    if job == MANY_NEAREST:
+                        answers.bounds[query, place] = packet.piled_distances[c, place]
+                        answers.found[query, place] = packet.piled_slots[c, place]
+                    else:
+                        answers.bounds[query, place] = packet.bounds[place, c]
+                        answers.found[query, place] = packet.found[place, c]
 
     return Kernel(walk)

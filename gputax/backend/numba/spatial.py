@@ -2,7 +2,8 @@
 
 The tree orders equal distances in its own way, while every backend must give the first of equals. So we ask
 it for one neighbour more than is needed, and sort ties by index. If the spare neighbour ties with the last
-one, there may be more equals that the tree left out, and that row is searched by brute force.
+one, there may be more equals that the tree left out, and that row asks again for more spares. Where that
+would be no quicker, it is searched by brute force.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,8 @@ _NORMS = {squared_gap: 2, METRICS["cityblock"].term: 1, METRICS["chebyshev"].ter
 _MIN_QUERIES = 1024  # fewer do not repay building the tree
 _MIN_ROWS_PER_ORTHANT = 1024  # the rows that a tree needs, to prune well, double with each feature
 _MIN_ROWS_PER_NEIGHBOUR = 8
+_ROWS_PER_SPARE = 512  # brute force measures so many rows in the time that the tree takes for a neighbour
+_SPARE_GROWTH = 8
 _MAX_FEATURES = 10
 _LEAF_SIZE = 24
 _PART_NEIGHBOURS = 1 << 15  # what a thread asks the tree for at a time
@@ -52,20 +55,26 @@ def nearest(
     all_distances = np.empty((len(X), k), X.dtype)
     all_indices = np.empty((len(X), k), np.int64)
 
-    def search(part: slice) -> None:
-        # In the tree's own order, one query visits the leaves that the last one left in the cache.
-        rows = tree.indices[part] if Y is None else np.arange(part.start, part.stop)
-        lengths, indices = tree.query(X[rows], wanted + 1, p=norm)
+    def search_with_spares(queries: Matrix, n_spare: int) -> tuple[Matrix, Matrix]:
+        if n_spare * _ROWS_PER_SPARE > len(others):
+            return brute_force(queries, others, measure, wanted)
+        lengths, indices = tree.query(queries, wanted + n_spare, p=norm)
         distances = measure.metric.finish(lengths**2 if norm == 2 else lengths, 0, norm).astype(X.dtype)
         _sort_ties_by_index(distances, indices)
 
-        ends_in_tie = distances[:, -1] == distances[:, -2]
-        distances = distances[:, :-1]
-        indices = indices[:, :-1]
-        if ends_in_tie.any():
-            distances[ends_in_tie], indices[ends_in_tie] = brute_force(
-                X[rows[ends_in_tie]], others, measure, wanted
-            )
+        open_ties = np.flatnonzero(distances[:, -1] == distances[:, wanted - 1])
+        distances = distances[:, :wanted]
+        indices = indices[:, :wanted]
+        n_more = _SPARE_GROWTH * n_spare
+        for some in slices(len(open_ties), max(_PART_NEIGHBOURS // n_more, _MIN_PART_ROWS)):
+            tied = open_ties[some]
+            distances[tied], indices[tied] = search_with_spares(queries[tied], n_more)
+        return distances, indices
+
+    def search(part: slice) -> None:
+        # In the tree's own order, one query visits the leaves that the last one left in the cache.
+        rows = tree.indices[part] if Y is None else np.arange(part.start, part.stop)
+        distances, indices = search_with_spares(X[rows], 1)
         if Y is None:
             distances, indices = _without_own(distances, indices, rows)
         all_distances[rows] = distances

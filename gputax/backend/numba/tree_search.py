@@ -20,6 +20,7 @@ from gputax.backend.numba.simd import (
     Matrix,
     bitmask,
     cut_into_parts,
+    encode_formula,
     evaluate,
     filled,
     inlined,
@@ -36,7 +37,7 @@ from gputax.backend.numba.tiles import at
 from gputax.backend.passes.kd_tree import LEAF_SIZE, MIXED
 from gputax.backend.passes.search import REMOVED, PairAdjustment
 from gputax.backend.runtime import parallel
-from gputax.formulas import MetricSpec
+from gputax.formulas import AdjustmentRule, MetricSpec, trace_adjustment
 
 _ROUNDING_UNITS = 4  # by so many, rounding may take an adjustment under its lower bound
 _WORK_PER_FEATURE = 1024  # multiply-adds that take about as long as one query
@@ -130,7 +131,7 @@ def _search_kernel(dtype: np.dtype, d: int, step: str, adjust: str, is_adjusted:
     """The strings are encoded formulas. `tree_search.cuh` is the same search for CUDA."""
     slack = 1 - _ROUNDING_UNITS * float(np.finfo(dtype).eps) if is_adjusted else 1.0
 
-    def search_tree(
+    def search_queries(
         points: TiledPoints,
         tree: KdTree,
         slots: np.ndarray,  # (n_queries,)
@@ -193,7 +194,27 @@ def _search_kernel(dtype: np.dtype, d: int, step: str, adjust: str, is_adjusted:
             best_distances[at(q), 0] = best_distance
             best_slots[at(q)] = best_slot
 
-    return Kernel(search_tree)
+    return Kernel(search_queries)
+
+
+def search_tree(
+    points: TiledPoints,
+    tree: KdTree,
+    measure: MetricSpec,
+    rule: AdjustmentRule | None,
+    slots: np.ndarray,
+    distances: Matrix,  # (n_queries, 1), in and out: at first the limits
+    neighbours: np.ndarray,  # (n_queries,), out: -1 if nothing lies within the limit
+) -> None:
+    d = len(points.weights)
+    dtype = points.tiles.dtype
+    step = encode_formula(measure.formulas()[0])
+    kernel = _search_kernel(dtype, d, step, encode_formula(trace_adjustment(rule)), rule is not None)
+
+    def search_part(part: slice) -> None:
+        kernel(points, tree, slots[part], np.empty(d, dtype), distances[part], neighbours[part])
+
+    parallel.run(search_part, cut_into_parts(len(slots), _WORK_PER_FEATURE * d, 1, _MAX_PARTS))
 
 
 class TreeSearch(NumbaPointSearch):
@@ -218,7 +239,6 @@ class TreeSearch(NumbaPointSearch):
             cuts=cuts,
         )
         self.refit_kernel = _refit_kernel(self.dtype, self.d)
-        self.search_kernel = _search_kernel(self.dtype, self.d, self.step, self.adjust, self.rule is not None)
         self._refit(slice(None), with_boxes=True)
 
     def _tile_width(self) -> int:
@@ -242,10 +262,4 @@ class TreeSearch(NumbaPointSearch):
         self.refit_kernel(self.points, nodes, with_boxes, self.tree.boxes, self.tree.node_groups)
 
     def _search(self, slots: np.ndarray, distances: Matrix, neighbours: np.ndarray) -> None:
-        def search_part(part: slice) -> None:
-            scratch = np.empty(self.d, self.dtype)
-            self.search_kernel(
-                self.points, self.tree, slots[part], scratch, distances[part], neighbours[part]
-            )
-
-        parallel.run(search_part, cut_into_parts(len(slots), _WORK_PER_FEATURE * self.d, 1, _MAX_PARTS))
+        search_tree(self.points, self.tree, self.measure, self.rule, slots, distances, neighbours)

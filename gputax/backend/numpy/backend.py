@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from gputax.backend.numpy import columns
 from gputax.backend.numpy.assignment import NumpyHardPass, NumpySoftPass
 from gputax.backend.numpy.distances import block_distances, condensed_distances
+from gputax.backend.numpy.neighbourhoods import NumpyNeighbourhoods
 from gputax.backend.numpy.search import FEW_POINTS, NumpyMatrixSearch, NumpyPointSearch, SquarePointSearch
 from gputax.backend.passes.assignment import AssignmentPass
 from gputax.backend.passes.moments import CovarianceType, Moments
@@ -88,7 +89,7 @@ class NumpyBackend(Backend):
             return distances.argmin(axis=1)[:, None]
         # All values up to each row's kth least are sorted, so that ties go to the first columns.
         kth = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
-        rows, places = np.nonzero(distances <= kth)
+        rows, places = np.divmod(np.flatnonzero(distances <= kth), distances.shape[1])
         order = np.lexsort((distances[rows, places], rows))
         row_starts = np.searchsorted(rows, np.arange(len(distances)))
         return places[order][row_starts[:, None] + np.arange(k)]
@@ -108,7 +109,7 @@ class NumpyBackend(Backend):
         return search(points, ids, measure, adjustment)
 
     def point_neighbourhoods(self, points: Array, ids: Array, measure: MetricSpec) -> Neighbourhoods:
-        return super().point_neighbourhoods(self.asarray(points, float), ids, measure)  # as in its searches
+        return NumpyNeighbourhoods(self, points, ids, measure)
 
     def matrix_search(self, matrix: Array, n: int, ids: np.ndarray) -> MatrixSearch:
         return NumpyMatrixSearch(matrix, n, ids)

@@ -61,6 +61,10 @@ class KdNeighbourhoods(PointNeighbourhoods):
         super().set_cores(cores)
         self.boxes[:, self.d] = self._node_minima(cores, np.inf)
 
+    def tiles(self) -> Array:
+        """The points as (leaves that have any, d, leaf_size)."""
+        return self._in_leaves(self.points, 0).transpose(0, 2, 1).copy()
+
     def _in_leaves(self, values: Array, filler: float) -> Array:
         """Values by slot as (leaves that have points, leaf_size, ...), with the filler in the spare slots."""
         m, *shape = values.shape

@@ -45,14 +45,15 @@ class Neighbourhoods(ABC):
     """
 
     is_local = False  # whether a query looks at few objects; if not, it pays to remember what it found
-    has_quick_lists = False  # whether `k_nearest` takes little longer than `nearest`
+    spare_neighbours = 11  # how many more it pays to list with `k_nearest`, to spare calls of `nearest`
+    has_quick_lists = False  # whether that pays even if `k_nearest` is not needed otherwise
 
     def __init__(self, backend: Passes, ids: Array, dtype: np.dtype) -> None:
         self.backend = backend
         self.dtype = dtype  # of the distances
         self.ids = backend.asarray(ids, np.int32)  # (m,), by slot
         self.groups = backend.xp.arange(len(ids), dtype=np.int32)  # (m,), by slot
-        self.cores: Array = None  # (m,), by slot
+        self.cores = backend.xp.zeros(len(ids), dtype)  # (m,), by slot
 
     def regroup(self, groups: Array) -> None:
         """Give every slot a group, or REMOVED, as int32."""
@@ -119,7 +120,8 @@ class Neighbourhoods(ABC):
 
     @cached_property
     def _search(self) -> Search:
-        return self._new_search(as_host(self.ids), None if self.cores is None else as_host(self.cores))
+        cores = as_host(self.cores)
+        return self._new_search(as_host(self.ids), cores if cores.any() else None)
 
     @abstractmethod
     def _new_search(self, ids: np.ndarray, cores: np.ndarray | None) -> Search:
