@@ -44,7 +44,6 @@ def search_variants(dtype):
         yield search_programs.merge(dtype, linkage.update)
     for measure in METRIC_SPECS:
         yield search_programs.point_search(dtype, measure, None)
-        yield search_programs.tiled_neighbourhoods(dtype, measure)
     # The largest tile, without weights and with them, and the metric with the most steps.
     demanding = [
         SQEUCLIDEAN,
@@ -53,6 +52,8 @@ def search_variants(dtype):
     ]
     for measure, rule in itertools.product(demanding, ADJUSTMENTS):
         yield search_programs.point_search(dtype, measure, rule)
+    for measure in demanding:
+        yield search_programs.tiled_neighbourhoods(dtype, measure)
     for d, rule in itertools.product((1, 3, 8), ADJUSTMENTS):
         yield search_programs.tree_search(dtype, SQEUCLIDEAN.metric, d, 16, rule)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import cophenet, is_valid_linkage, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.base import clone
 from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype, tree_to_labels
 
@@ -176,6 +176,14 @@ def test_new_rows_join_a_near_cluster_or_are_noise(model):
     assert_array_equal(labels[firm], fitted.labels_[firm])
     assert labels[-2] == fitted.labels_[abs(X).sum(axis=1).argmin()] >= 0
     assert labels[-1] == -1
+
+
+@pytest.mark.parametrize("route", ["compiled"], indirect=True)
+def test_ties_among_fitted_rows_go_to_the_first(route):
+    """There are enough rows for SciPy's tree, which must ask again where a tie may run past its list."""
+    X = np.round(np.random.default_rng(0).uniform(0, 40, (4200, 2)))
+    _, indices = distance.nearest(X[:1024], X, 3)
+    assert_array_equal(indices[::8], np.argsort(cdist(X[:1024:8], X), kind="stable")[:, :3])
 
 
 def test_too_few_rows_for_a_core_are_noise():

@@ -7,11 +7,10 @@ import numpy as np
 from gputax.backend.cuda import search_programs
 from gputax.backend.cuda.device import launch, launch_threads, xp
 from gputax.backend.cuda.grid import BLOCK_SIDE, BLOCK_SIZE
-from gputax.backend.cuda.search import CudaPointSearch
 from gputax.backend.cuda.transfer import upload
 from gputax.backend.passes.kd_tree import LEAF_SIZE, KdNeighbourhoods, KdSplits
 from gputax.backend.passes.neighbourhoods import Passes, PointNeighbourhoods
-from gputax.backend.passes.search import REMOVED, PairAdjustment, Search
+from gputax.backend.passes.search import REMOVED
 from gputax.backend.runtime.arrays import Array
 from gputax.backend.runtime.indexing import ceil_div
 from gputax.formulas import MetricSpec, mutual_reachability
@@ -42,10 +41,6 @@ class TiledNeighbourhoods(PointNeighbourhoods):
             "tiled_least_group", slots, others, radius, self.groups[slots], self.groups[targets], least
         )
         return least
-
-    def _new_search(self, ids: np.ndarray, cores: np.ndarray | None) -> Search:
-        adjustment = None if cores is None else PairAdjustment(mutual_reachability, cores)
-        return CudaPointSearch(self.points, ids, self.measure, adjustment)
 
     def _launch(self, kernel: str, slots: Array, others: Array, *arguments: Array | float) -> None:
         program = search_programs.tiled_neighbourhoods(self.dtype, self.measure)
