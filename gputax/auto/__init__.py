@@ -1,0 +1,1 @@
+"""`AutoClustering`, which chooses the method and the number of clusters by evidence."""

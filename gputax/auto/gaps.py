@@ -1,0 +1,102 @@
+"""Evidence that a gap or a valley parts two groups of any shape, from the rows' nearest neighbours alone.
+
+Both tests are our own. Each gives the log of a likelihood ratio against one population.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+N_NEIGHBOURS = 128
+
+# Under 4, a cut that follows the chance holes of one population would show a gap.
+_GAP_RANKS = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64])[:, None]
+_GAP_FACTORS = np.array([2, 4, 8])
+_SADDLE_COUNTS = np.array([2, 4, 8, 16, 32, 64])
+_DENSE_SHARE = 0.25  # of a group's rows, which stand for its peak; the densest row alone is too noisy
+_PEAK_ROWS = 400  # of a group, from which that share is found
+
+
+class Neighbours(NamedTuple):
+    """Each row's nearest others, nearest first."""
+
+    distances: np.ndarray  # (n, m)
+    indices: np.ndarray  # (n, m)
+
+
+class Side(NamedTuple):
+    """One of two groups, with the places at which the other appears among its rows' neighbours."""
+
+    rows: np.ndarray  # (s,): the numbers of its rows
+    border: np.ndarray  # (b,): of those that have a neighbour in the other group
+    ranks: np.ndarray  # (b,): the place of the first such neighbour, from 0
+    is_facing: np.ndarray  # (b,): whether no third group comes before it
+
+    @classmethod
+    def of(cls, neighbours: Neighbours, labels: np.ndarray, own: int, other: int) -> "Side":
+        rows = np.flatnonzero(labels == own)
+        seen = labels.take(neighbours.indices[rows])
+        is_border = (seen == other).any(axis=1)
+        seen = seen[is_border]
+        ranks = (seen == other).argmax(axis=1)
+        return cls(rows, rows[is_border], ranks, ranks == (seen != own).argmax(axis=1))
+
+
+def gap_evidence(first: Side, second: Side, n_neighbours: int) -> float:
+    """The evidence that a strip along the whole border is empty, however narrow and curved it is.
+
+    Count the rows that have the other group among their r nearest. Within one population in d dimensions,
+    that count grows as r^(1/d), so at most in proportion to r. Across a gap it starts late and grows faster.
+    """
+    log_ratios = np.minimum(_shortfall(first, n_neighbours), _shortfall(second, n_neighbours))
+    return 2 * float(log_ratios.max())
+
+
+def _shortfall(side: Side, n_neighbours: int) -> np.ndarray:
+    """(ranks, factors): by how much too few rows reach the other group within r, of those that do in f r."""
+    wide_ranks = _GAP_RANKS * _GAP_FACTORS
+    near = np.searchsorted(np.sort(side.ranks), _GAP_RANKS)
+    wide = np.searchsorted(np.sort(side.ranks[side.is_facing]), wide_ranks)
+    # Even where two parts of a line meet in a point, r / 2 rows of each have the other among their r nearest.
+    wide = np.maximum(wide, np.minimum(wide_ranks // 2, len(side.rows)))
+    log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, 1 / _GAP_FACTORS)
+    return np.where(wide_ranks <= n_neighbours, log_ratios, 0)
+
+
+def saddle_evidence(neighbours: Neighbours, first: Side, second: Side) -> float:
+    """The evidence that even the densest place on the border is sparser than the inside of both groups.
+
+    Take the least radius at which balls of c rows link the two groups, as under HDBSCAN's mutual
+    reachability. Then count the rows in a ball of that radius inside each group. Counts need no dimension.
+    """
+    distances = neighbours.distances
+    counts = _SADDLE_COUNTS[distances.shape[1] > _SADDLE_COUNTS]
+    rows = np.concatenate([first.border, second.border])
+    ranks = np.concatenate([first.ranks, second.ranks])
+    lengths = distances[rows, ranks]
+    partners = neighbours.indices[rows, ranks]
+    reaches = np.maximum(distances[rows[:, None], counts - 1], distances[partners[:, None], counts - 1])
+    radii = np.maximum(reaches, lengths[:, None]).min(axis=0, initial=np.inf)
+    # The ball that spans the shortest link is empty.
+    radii = np.append(radii, lengths.min(initial=np.inf) / 2)
+    counts = np.append(counts, 0)
+
+    inside = np.minimum(
+        *(np.searchsorted(_peak_radii(distances, side.rows), radii) for side in (first, second))
+    )
+    return float(_binomial_log_ratio(counts, np.maximum(counts + inside, 1), 0.5).max())
+
+
+def _peak_radii(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The radii of balls that hold 1, 2, ... neighbours, where the group is dense."""
+    spaced = distances[rows[:: len(rows) // _PEAK_ROWS + 1]]
+    return np.sort(spaced, axis=0)[int(_DENSE_SHARE * len(spaced))]
+
+
+def _binomial_log_ratio(hits: np.ndarray, trials: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
+    """The evidence that hits are rarer than `chance`; 0 where they are not."""
+    expected = trials * chance
+    misses = trials - hits
+    log_ratios = xlogy(hits, hits / expected) + xlogy(misses, misses / (trials - expected))
+    return np.where(hits < expected, log_ratios, 0)
