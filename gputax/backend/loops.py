@@ -10,7 +10,7 @@ from gputax.backend.runtime.compilation import KernelError, can_compile
 _INTERPRETED = 1 << 15  # iterations; a loop over fewer does not repay a compiler
 
 
-def run_loop(loop: Callable[..., None], indices: np.ndarray, *outputs: np.ndarray, n_steps: int = 0) -> None:
+def run_loop(loop: Callable[..., None], indices: np.ndarray, *outputs: object, n_steps: int = 0) -> None:
     """Call `loop(indices, *outputs)`, which takes a step for each row of the integers `indices`.
 
     The loop must be plain enough for Numba, and allocate nothing. It writes its results to `outputs`.

@@ -7,7 +7,13 @@ from gputax.data.bulk import VOID, Bulk, find_bulk, find_bulk_of_distances, with
 from gputax.data.column_names import check_option_labels, check_same_columns
 from gputax.data.dataset import AnyDataset, Dataset, DenseDataset
 from gputax.data.directions import on_sphere, unit_rows
-from gputax.data.distance_sources import DistanceRows, DistanceSource, MetricDistances, open_distances
+from gputax.data.distance_sources import (
+    DistanceRows,
+    DistanceSource,
+    MetricDistances,
+    PrecomputedDistances,
+    open_distances,
+)
 from gputax.data.gower import GowerCoding, encode_for_metric, takes_mixed_columns
 from gputax.data.inputs import (
     ArrayLike,
@@ -42,6 +48,7 @@ __all__ = [
     "DistanceSource",
     "GowerCoding",
     "MetricDistances",
+    "PrecomputedDistances",
     "Whitener",
     "appearance_numbers",
     "as_array",

@@ -58,7 +58,7 @@ def agglomerate(
 ) -> np.ndarray:
     """The linkage matrix. An object with a weight counts as a cluster of that size."""
     if linkage.uses_centres and isinstance(source, MetricDistances):
-        _check_euclidean(source)
+        check_euclidean(source)
     scipy_may_be_quicker = source.backend.shares_host_memory and not source.backend.compiles_kernels
     if weights is None and scipy_may_be_quicker:
         Z = _try_scipy(source, linkage)
@@ -77,7 +77,7 @@ def agglomerate(
     return from_edges(merges.pairs, merges.heights)
 
 
-def _check_euclidean(source: MetricDistances) -> None:
+def check_euclidean(source: MetricDistances) -> None:
     takes_root = source.operands.measure.metric.finish is METRICS["euclidean"].finish
     if not (source.by_squares and takes_root):
         raise ValueError(

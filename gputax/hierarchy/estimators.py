@@ -11,6 +11,7 @@ from gputax.checks import check_clusters, check_number
 from gputax.data import ArrayLike, DistanceSource
 from gputax.estimator import DistanceEstimator
 from gputax.hierarchy.agglomeration import LinkageMethod, agglomerate, needs_matrix, parse_linkage
+from gputax.hierarchy.connectivity import agglomerate_linked
 from gputax.hierarchy.division import divide
 from gputax.hierarchy.path import open_path
 from gputax.hierarchy.trees import cut, from_edges
@@ -75,7 +76,12 @@ class TreeClustering(ClusterMixin, DistanceEstimator, ABC):
         return int(self.n_clusters)
 
 
-@saves(Saved("children_"), Saved("distances_"), Saved("n_leaves_"))
+@saves(
+    Saved("children_"),
+    Saved("distances_"),
+    Saved("n_leaves_"),
+    Saved("n_connected_components_", optional=True),
+)
 class AgglomerativeClustering(TreeClustering):
     """Hierarchical clustering that merges the two nearest clusters until one is left.
 
@@ -109,8 +115,11 @@ class AgglomerativeClustering(TreeClustering):
         Ignored, since the whole tree is always built.
     memory : object, optional
         Ignored, since nothing is cached.
-    connectivity : None
-        Constraints on which clusters may merge are not supported.
+    connectivity : sparse matrix, array-like of shape (n_samples, n_samples) or callable, optional
+        A graph whose non-zero entries link rows, or a function that makes one from X. Only linked clusters
+        merge, and a later merge may be lower than an earlier one. "single", "complete", "average" and
+        "weighted" then see only the distances along links, and "flexible" is refused. If the graph has
+        several components, their nearest rows are linked, with a warning.
 
     Attributes
     ----------
@@ -127,6 +136,8 @@ class AgglomerativeClustering(TreeClustering):
         The height of each merge.
     n_leaves_ : int
         The number of rows.
+    n_connected_components_ : int
+        The number of components of `connectivity`; 1 if there is none.
     backend_ : str
         The backend that ran the fit.
     n_features_in_ : int
@@ -159,7 +170,7 @@ class AgglomerativeClustering(TreeClustering):
         compute_distances: bool = True,
         compute_full_tree: bool | str = True,
         memory: object = None,
-        connectivity: None = None,
+        connectivity: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.linkage = linkage
@@ -175,12 +186,16 @@ class AgglomerativeClustering(TreeClustering):
         self.connectivity = connectivity
 
     def _needs_matrix(self) -> bool:
-        if self.connectivity is not None:
-            raise ValueError("Trees under a connectivity constraint are not supported.")
-        return needs_matrix(parse_linkage(self.linkage, self.beta))
+        return self.connectivity is None and needs_matrix(parse_linkage(self.linkage, self.beta))
 
     def _build_tree(self, source: DistanceSource, tick: Tick) -> np.ndarray:
-        Z = agglomerate(source, parse_linkage(self.linkage, self.beta), tick)
+        linkage = parse_linkage(self.linkage, self.beta)
+        if self.connectivity is None:
+            Z = agglomerate(source, linkage, tick)
+            self.n_connected_components_ = 1
+        else:
+            Z, self.n_connected_components_ = agglomerate_linked(source, linkage, self.connectivity)
+            tick(len(Z))
         self.children_ = Z[:, :2].astype(np.intp)
         self.distances_ = Z[:, 2].copy()
         self.n_leaves_ = source.n
