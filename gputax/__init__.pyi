@@ -5,6 +5,7 @@ from gputax import image as image
 from gputax import plot as plot
 from gputax import similarity as similarity
 from gputax import validity as validity
+from gputax.auto.estimator import AutoClustering as AutoClustering
 from gputax.backend import memory_budget as memory_budget
 from gputax.density.dbscan import DBSCAN as DBSCAN
 from gputax.density.hdbscan import HDBSCAN as HDBSCAN
@@ -19,6 +20,7 @@ from gputax.partition.kmeans import KMeans as KMeans
 from gputax.partition.medoids import KMedoids as KMedoids
 from gputax.partition.mixture import GaussianMixture as GaussianMixture
 from gputax.partition.som import SelfOrganizingMap as SelfOrganizingMap
+from gputax.partition.spectral import SpectralClustering as SpectralClustering
 from gputax.projection.factors import FactorAnalysis as FactorAnalysis
 from gputax.projection.pca import PCA as PCA
 from gputax.projection.sammon import SammonMapping as SammonMapping

@@ -24,6 +24,7 @@ ESTIMATORS = {
     "FuzzyCMeans": Registration("partition.fuzzy", ("fcm",), "centres"),
     "GaussianMixture": Registration("partition.mixture", ("gmm",), "centres"),
     "KMedoids": Registration("partition.medoids", ("kmedoids",)),
+    "SpectralClustering": Registration("partition.spectral", ("spectral",)),
     "SelfOrganizingMap": Registration("partition.som"),
     "AgglomerativeClustering": Registration(
         "hierarchy.estimators", (*LINKAGE_METHODS, "lance-williams"), "tree"
@@ -35,6 +36,7 @@ ESTIMATORS = {
     "CombinedClustering": Registration("hierarchy.combined", ("combined",)),
     "HDBSCAN": Registration("density.hdbscan", ("hdbscan",), "density"),
     "DBSCAN": Registration("density.dbscan", ("dbscan",), "density"),
+    "AutoClustering": Registration("auto.estimator", ("auto",)),
     "PCA": Registration("projection.pca"),
     "FactorAnalysis": Registration("projection.factors"),
     "SammonMapping": Registration("projection.sammon"),

@@ -88,6 +88,20 @@ def test_noise_is_written_counted_and_predicted(options, labels, summary, capsys
     assert Path("new.csv").read_bytes() == Path("out.csv").read_bytes()
 
 
+def test_auto_needs_no_k_and_says_why(capsys):
+    model = gputax.AutoClustering(random_state=0).fit(zscore(read_table(WINE).values, ddof=1))
+    labels = [label for _, label in clustered(WINE, "--method", "auto")[1:]]
+    assert adjusted_rand_score(labels, model.labels_) == 1
+    assert model.reason_ in capsys.readouterr().out
+
+
+def test_spectral_takes_its_options():
+    options = "-k 3 --method spectral --neighbors 4 --metric cosine --seed 2"
+    model = gputax.SpectralClustering(3, n_neighbors=4, metric="cosine", random_state=2)
+    labels = [int(label) for _, label in clustered(WINE, *options.split())[1:]]
+    assert labels == model.fit_predict(zscore(read_table(WINE).values, ddof=1)).tolist()
+
+
 def test_options_of_trees():
     path = written("name,x,y\na b,1,0\nc,2,0\nd's,0,9\n")
     assert clustered(path, "-k", "auto", "--method", "dendrite", "--no-standardize")[-1] == ["d's", "1"]

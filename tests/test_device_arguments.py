@@ -68,6 +68,7 @@ def segmentation(found):
 
 ESTIMATORS = {
     "AgglomerativeClustering": lambda: gputax.AgglomerativeClustering(3),
+    "AutoClustering": lambda: gputax.AutoClustering(3, **SEEDED),
     "CombinedClustering": lambda: gputax.CombinedClustering(3, n_representatives=12, **SEEDED),
     "CorrelationPleiades": gputax.CorrelationPleiades,
     "DBSCAN": lambda: gputax.DBSCAN(3),
@@ -84,6 +85,7 @@ ESTIMATORS = {
     "SelfOrganizingMap": lambda: gputax.SelfOrganizingMap((1, 3), n_epochs=2),
     "ShortestPathClustering": lambda: gputax.ShortestPathClustering(3),
     "SpanningTreeClustering": lambda: gputax.SpanningTreeClustering(3),
+    "SpectralClustering": lambda: gputax.SpectralClustering(3, **SEEDED),
 }
 WIDTHS = {"PCA.transform": (9, 2), "FactorAnalysis.transform": (9, 2), "score_samples": (9,), "predict": (9,)}
 

@@ -14,7 +14,10 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import f_oneway, zscore
 from sklearn.datasets import make_circles
 
-from gputax.report import study, workbook
+from gputax import read_table
+from gputax.methods import Recipe
+from gputax.report import findings, study, workbook
+from gputax.tables.preparation import Preparation
 from tests.test_commands import WINE, clustered, in_empty_folder, run, written  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*load_merged_cells:DeprecationWarning")
@@ -145,3 +148,19 @@ def test_noise_is_listed_but_counts_for_no_group():
 def test_a_table_that_is_all_noise():
     page, sheets = run_report(written("x\n1\n2\n8\n9\n"), "--method", "dbscan")
     assert "all 4 rows are noise" in page and set(sheets["Members"].group) == {-1}
+
+
+@pytest.mark.parametrize(
+    ("method", "k", "verdict"),
+    [
+        ("auto", "auto", "fall into 2 groups"),
+        ("mst", 2, "fall into 2 groups"),
+        ("kmeans", "auto", "auto finds 2"),
+    ],
+)
+def test_rings_are_not_called_structureless(method, k, verdict):
+    rings, _ = make_circles(300, noise=0.02, factor=0.3, random_state=0)
+    table = read_table(write_csv(rings, columns=["x", "y"]))
+    preparation = Preparation.from_table(table, standardize=False, metric=None, use_text=False)
+    facts = study.Study(table, preparation, table.values, Recipe(method, {}, 0, "numpy"), k)
+    assert verdict in next(findings.main_findings(facts))

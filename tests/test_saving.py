@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputax
@@ -58,6 +59,15 @@ def test_an_edited_model_comes_back_or_is_refused_at_once():
     model.cluster_centers_ = model.cluster_centers_[:, :2]
     with pytest.raises(ValueError, match=r"would not load again: the shape of KMeans\.cluster_centers_"):
         gputax.save(model, "model")
+
+
+def test_a_sparse_connectivity_comes_back():
+    chain = scipy.sparse.eye_array(60, k=1, format="csr")
+    model = gputax.AgglomerativeClustering(3, connectivity=chain).fit(ROWS)
+    gputax.save(model, "model")
+    loaded = gputax.load("model")
+    assert_array_equal(loaded.connectivity.toarray(), chain.toarray())
+    assert_array_equal(loaded.fit(ROWS).linkage_matrix_, model.linkage_matrix_)
 
 
 def test_infinity_is_written_as_strict_json():
@@ -202,7 +212,7 @@ def test_predict_with_models_from_python(capsys):
         path = KMEANS.with_stem(name)
         assert run("predict", path, "new.csv", "new.csv", "-o", "out.csv") == 0
         assert_array_equal(pd.read_csv("out.csv").cluster, np.tile(np.load(path.with_suffix(".npy")), 2))
-    for name in ("hdbscan-gower", "dbscan"):
+    for name in ("auto-gower", "hdbscan-gower", "dbscan"):
         path = NEWEST.with_stem(name)
         assert run("predict", path, "new.csv", "-o", "out.csv") == 0
         expected = np.load(path.with_suffix(".npy"))

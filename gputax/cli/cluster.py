@@ -21,7 +21,7 @@ from gputax.tables import DataTable
 from gputax.tables.model import TableModel
 
 _METHODS_BY_OPTION: dict[str, Collection[str]] = {
-    "metric": ("kmedoids", *TREES, *DENSITIES),
+    "metric": ("kmedoids", *TREES, *DENSITIES, "spectral", "auto"),
     "newick": (*TREES, "hdbscan"),
     "beta": ("flexible", "combined"),
     "coefficients": ("lance-williams",),
@@ -32,6 +32,7 @@ _METHODS_BY_OPTION: dict[str, Collection[str]] = {
     "selection": ("hdbscan",),
     "allow_single_cluster": ("hdbscan",),
     "eps": ("dbscan",),
+    "neighbors": ("spectral",),
 }
 _LISTED_SIZES = 20
 
@@ -62,6 +63,7 @@ def recipe_from_arguments(arguments: Namespace) -> Recipe:
         cluster_selection_method=arguments.selection,
         allow_single_cluster=arguments.allow_single_cluster,
         eps=arguments.eps,
+        n_neighbors=arguments.neighbors,
     )
     return Recipe(method, options, arguments.seed, arguments.backend)
 
@@ -80,8 +82,10 @@ def _fit(source: FitSource, recipe: Recipe, k: int | str, verbose: bool) -> "Clu
     source.check_cluster_count(k)
     if k == "auto" and not recipe.chooses_k:
         k = _choose_k(source, recipe)
-    estimator = recipe.estimator(k, source.data.shape, verbose)
-    return ClusterOutcome(source, estimator.fit(source.data))
+    estimator = recipe.estimator(k, source.data.shape, verbose).fit(source.data)
+    if recipe.method == "auto":
+        print(estimator.reason_)
+    return ClusterOutcome(source, estimator)
 
 
 def _choose_k(source: FitSource, recipe: Recipe) -> int:
@@ -109,7 +113,7 @@ class ClusterOutcome(FitOutcome):
             centres = getattr(self.estimator, attribute, None)
             if centres is not None:
                 return len(centres)
-        return int(self.labels.max()) + 1
+        return max(getattr(self.estimator, "n_clusters_", 0), int(self.labels.max()) + 1)
 
     def results_for(self, rows: slice) -> Columns:
         return {"cluster": renumber(self.labels[rows], self.numbers)}

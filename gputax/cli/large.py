@@ -16,7 +16,7 @@ from gputax.tables.writing import write_blocks
 Columns: TypeAlias = dict[str, np.ndarray]  # of an output, by name; each has a value for every row
 
 _BYTES_PER_CELL = 48  # that a command takes for a table in memory
-_STREAMING_METHODS = ("kmeans", "fcm", "gmm", "combined", "pca", "factors", "som")
+_STREAMING_METHODS = ("kmeans", "fcm", "gmm", "combined", "auto", "pca", "factors", "som")
 _IN_MEMORY_OPTIONS = ("transpose", "id_column", "skip_rows", "sort_by", "loadings")
 
 
@@ -32,6 +32,8 @@ def open_if_large(path: Path, arguments: Namespace, column_names: list[str]) -> 
     if _BYTES_PER_CELL * n_rows * n_columns <= memory.budget():
         return None
     if arguments.command != "predict" and arguments.method not in _STREAMING_METHODS:
+        return None
+    if getattr(arguments, "metric", None) in ("gower", "precomputed"):  # neither is read in blocks
         return None
     for option in _IN_MEMORY_OPTIONS:
         if getattr(arguments, option, None):

@@ -75,7 +75,7 @@ def add_seed(command: ArgumentParser) -> None:
 
 def add_cluster_count(command: ArgumentParser, default: str | None) -> None:
     about = "the number of clusters, or auto; " + (f"default: {default}; " if default else "")
-    about += "hdbscan and dbscan find it themselves"
+    about += "--method auto needs none, and hdbscan and dbscan take none"
     command.add_argument("-k", type=_count_or_auto, default=default, help=about)
 
 
@@ -142,6 +142,8 @@ def _add_density(command: ArgumentParser) -> None:
     group.add_argument("--allow-single-cluster", action="store_true", default=None, help=about)
     about = "the radius of dbscan's neighbourhoods, after standardising; default: 0.5"
     group.add_argument("--eps", type=float, metavar="R", help=about)
+    about = "the nearest rows that spectral links each to; default: 15"
+    group.add_argument("--neighbors", "--neighbours", type=whole_number(1), metavar="N", help=about)
 
 
 def add_correlation(command: ArgumentParser) -> None:

@@ -34,6 +34,8 @@ def run(arguments: Namespace) -> None:
     model = load(arguments.model)
     estimator = model.estimator if isinstance(model, TableModel) else model
     estimator.set_params(backend=arguments.backend)
+    if chosen := getattr(estimator, "estimator_", None):  # an AutoClustering may predict through it
+        chosen.set_params(backend=arguments.backend)
     if type(estimator).__name__ == "Segmenter":  # by name, so that tables need no image library
         from gputax.cli.segment import predict
 

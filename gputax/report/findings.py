@@ -56,7 +56,7 @@ def _traits(scores: np.ndarray, names: list[str]) -> str:
 def _verdict(study: Study) -> str:
     groups = _groups_with_sizes(study)
     rows = f"{study.n:,} rows"
-    best_k = study.choice.best_k
+    best_k = study.suggested_k
     if not study.has_structure:
         verdict = (
             f"The data shows no cluster structure: no way of parting its {rows} is clearly better "
@@ -66,7 +66,11 @@ def _verdict(study: Study) -> str:
             verdict += f" Its {groups} only cut up one cloud; they are not natural kinds."
         return verdict
     if best_k == 1:
-        verdict = f"This method finds no clear groups in the {rows}, but k-means finds {study.kmeans_best_k}."
+        if study.kmeans_best_k > 1:
+            other = f"k-means finds {study.kmeans_best_k}"
+        else:
+            other = f"--method auto finds {study.automatic_choice.n_clusters_}"
+        verdict = f"This method finds no clear groups in the {rows}, but {other}."
         if study.k > 1:
             verdict += f" Treat its {groups} with caution."
         return verdict

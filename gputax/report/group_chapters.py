@@ -19,6 +19,12 @@ _CRITERION_HEADINGS = {
     "silhouette": "silhouette",
     "within": "variance left within",
 }
+_CANDIDATE_HEADINGS = {
+    "method": "method",
+    "n_pieces": "clusters",
+    "n_apart": "groups apart",
+    "score": "score",
+}
 _NOTHING_TO_COMPARE = "There are not two groups, so there is nothing to compare."
 _MAX_SPREAD_GROUPS = 8  # of more, the page leaves the standard deviations to the workbook
 _SMALL_TABLE = 500  # rows, up to which the page names many members of each group
@@ -28,11 +34,16 @@ def choice_of_k(study: Study) -> Iterator[Block]:
     if study.is_by_density:
         yield f"No k was chosen: “{study.recipe.method}” takes each dense region as a group."
         return
+    if study.recipe.method == "auto":
+        yield from _automatic_choice(study)
+        return
     choice = study.choice
     sample_note = study.sample_note(study.choice_rows)
     text = f"The rows were grouped by “{study.recipe.method}” for each number k. The best is {choice.reason}"
     if study.k != choice.best_k:
         text += f" This report has {study.k}."
+    if study.suggested_k != choice.best_k:
+        text += f" --method auto finds much the same groups. {study.automatic_choice.reason_}"
     yield text + sample_note
     yield Picture(
         lambda: plot.choice_of_k(choice),
@@ -42,6 +53,18 @@ def choice_of_k(study: Study) -> Iterator[Block]:
         heading: choice.table[key] for key, heading in _CRITERION_HEADINGS.items() if key in choice.table
     }
     yield Sheet.from_columns("Choice of k", {"k": choice.table["k"], **criteria}, note=sample_note)
+
+
+def _automatic_choice(study: Study) -> Iterator[Block]:
+    if study.asked != "auto":
+        yield f"With k left open: {study.automatic_choice.reason_}"
+    yield study.model.reason_
+    candidates = study.model.candidates_
+    if not candidates:
+        return
+    columns = {heading: [each[key] for each in candidates] for key, heading in _CANDIDATE_HEADINGS.items()}
+    columns["chosen"] = ["yes" if each["chosen"] else "" for each in candidates]
+    yield Sheet.from_columns("Choice of k", columns, note="What was tried, in order.")
 
 
 def groups(study: Study) -> Iterator[Block]:

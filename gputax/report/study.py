@@ -51,6 +51,8 @@ _USUAL_MAX_K = 10
 _WIDER_MAX_K = 40  # if the best k is one of the last two of the usual range
 _ROWS_PER_GROUP = 4  # the search goes beyond the usual range only as far as leaves this many
 
+_SAME_GROUPS = 0.8  # an adjusted Rand index
+
 _ANY_SHAPE_METHODS = ("single", "dendrite", "mst", "spectral", "auto", *DENSITIES)
 _LINEAR_METHODS = ("kmeans", "fcm", "gmm")
 _RIVALS = {"kmeans": "k-means", "ward": "Ward", "average": "average linkage", "kmedoids": "k-medoids"}
@@ -188,9 +190,22 @@ class Study:
 
     @property
     def has_structure(self) -> bool:
+        if self.recipe.method == "auto":
+            return self.automatic_choice.n_clusters_ > 1
         # A mixture's own choice proves nothing: it takes several components for any shape that is not normal.
         method_finds_groups = self.choice.best_k > 1 and self.recipe.method != "gmm"
-        return method_finds_groups or self.kmeans_best_k > 1
+        return method_finds_groups or self.kmeans_best_k > 1 or self.automatic_choice.n_clusters_ > 1
+
+    @cached_property
+    def suggested_k(self) -> int:
+        """The method's best k. If that is 1, the automatic choice may still vouch for the reported groups."""
+        if self.recipe.method == "auto":
+            return self.automatic_choice.n_clusters_
+        if self.choice.best_k == 1 and self.k > 1:
+            agreement = pairwise_rand_indices([self.labels, self.automatic_choice.labels_])[0, 1]
+            if self.automatic_choice.n_clusters_ == self.k and agreement >= _SAME_GROUPS:
+                return self.k
+        return self.choice.best_k
 
     def _choose_k(self, recipe: Recipe, data: ArrayLike) -> validity.Choice:
         """Try the usual range, or up to just past the k that was asked for, and widen it if that is short."""
@@ -210,6 +225,14 @@ class Study:
         if choice.best_k >= _USUAL_MAX_K - 1 and wider_max_k > max_k:
             return choose_up_to(wider_max_k)
         return choice
+
+    @cached_property
+    def automatic_choice(self) -> BaseEstimator:
+        """An `AutoClustering` that was free to choose k. It also sees groups that are not round."""
+        if self.recipe.method == "auto" and self.asked == "auto":
+            return self.model
+        recipe = self.recipe._replace(method="auto", options={"metric": self.metric})
+        return recipe.estimator("auto").fit(self.data)
 
     # The groups
 
@@ -285,7 +308,8 @@ class Study:
 
     @property
     def n_resamples(self) -> int:
-        return _N_SLOW_RESAMPLES if len(self.stability_rows) > _LINEAR_REFIT_ROWS else _N_RESAMPLES
+        is_slow = self.recipe.method == "auto" or len(self.stability_rows) > _LINEAR_REFIT_ROWS
+        return _N_SLOW_RESAMPLES if is_slow else _N_RESAMPLES
 
     @cached_property
     def stability(self) -> validity.Stability:

@@ -28,7 +28,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     Parameters
     ----------
     model : fitted estimator or TableModel
-        Any of gputax's estimators, or a model that `load` gave. Its `init` must not be a function.
+        Any of gputax's estimators, or a model that `load` gave. No parameter may be a function.
     path : str or path-like
         The file to write. By custom its name ends in ".gputax".
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from gputax.backend import as_host, on_device
 from gputax.data import as_array
@@ -45,11 +46,14 @@ class ValueEncoder:
             return {"random_state": self.encode(value.get_state(legacy=False))}
         if on_device(value):
             return self._encode_array(as_host(as_array(value, "array")))
+        if sparse.issparse(value):
+            entries = value.tocoo()
+            return {"sparse": self._encode_all([entries.data, entries.row, entries.col, entries.shape])}
         if hasattr(value, "__array__"):
             return self._encode_array(np.asarray(value))
         message = f"A model file holds only data, so it cannot hold a {type(value).__name__}."
         if callable(value):
-            message += " If it is `init`, replace it first: set_params(init='auto')."
+            message += " Replace it first, as by set_params(init='auto') or set_params(connectivity=None)."
         raise TypeError(message)
 
     def _encode_all(self, values: Iterable[Any]) -> list[Json]:
@@ -89,6 +93,9 @@ class ValueDecoder:
                 return dict(self.decode(content))
             case "objects", list():
                 return np.array(self.decode(content), object)
+            case "sparse", [_, _, _, _]:  # this format checks its indices, and allocates nothing by its shape
+                data, rows, columns, shape = self.decode(content)
+                return sparse.coo_array((data, (rows, columns)), shape=shape)
             case "generator", _:
                 state = self.decode(content)
                 bits = _bit_generator(state)
