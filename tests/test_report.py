@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -163,4 +164,6 @@ def test_rings_are_not_called_structureless(method, k, verdict):
     table = read_table(write_csv(rings, columns=["x", "y"]))
     preparation = Preparation.from_table(table, standardize=False, metric=None, use_text=False)
     facts = study.Study(table, preparation, table.values, Recipe(method, {}, 0, "numpy"), k)
+    facts.choice = SimpleNamespace(best_k=1)  # as when the search over k misses them
+    facts.kmeans_best_k = 1
     assert verdict in next(findings.main_findings(facts))
