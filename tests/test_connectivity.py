@@ -81,11 +81,22 @@ def test_clusters_are_connected_whatever_ties(linkage, levels):
         assert connected_components(grid.multiply(labels[:, None] == labels).toarray())[0] == k
 
 
-def test_a_threshold_stops_at_the_first_high_merge():
+def test_a_threshold_undoes_as_many_merges_as_reach_it():
     chain = sparse.eye_array(3, k=1)
     model = AgglomerativeClustering(None, distance_threshold=8, connectivity=chain).fit([[0], [10], [1]])
     np.testing.assert_allclose(model.distances_, [9, 5.5 * (4 / 3) ** 0.5])
-    assert model.labels_.tolist() == [0, 1, 2]
+    assert model.labels_.tolist() == [0, 1, 1]
+
+
+def test_a_constrained_tree_is_saved_and_drawn(tmp_path):
+    X = rows(30)
+    model = AgglomerativeClustering(4, connectivity=sparse.eye_array(30, k=1)).fit(X)
+    assert (np.diff(model.distances_) < 0).any()
+    gputax.save(model, tmp_path / "tree.gputax")
+    loaded = gputax.load(tmp_path / "tree.gputax")
+    assert np.array_equal(loaded.fit_predict(X), model.labels_)
+    assert np.array_equal(gputax.hierarchy.assign(X, X, model.labels_), model.labels_)
+    assert gputax.plot.dendrogram(model.linkage_matrix_) is not None
 
 
 def test_memory_follows_the_links():

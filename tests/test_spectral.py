@@ -76,6 +76,15 @@ def test_copies_change_nothing(metric):
     assert (labels == labels_of(X, 2, metric="cityblock")).all()
 
 
+@pytest.mark.parametrize("far", [0, 1e9])
+def test_a_search_in_float32_blurs_no_link(monkeypatch, far):
+    X = blobs([1e6, 1e6 + 9 + far], [100, 100], d=6)[0]
+    with open_distances(X, "euclidean", {}, "numpy") as source:
+        exact = neighbour_graph(source, 8).weights
+        monkeypatch.setattr("gputax.partition.graph._FLOAT32_FROM", 0)
+        assert abs(neighbour_graph(source, 8).weights - exact).max() < 1e-4
+
+
 def test_few_distinct_rows():
     assert labels_of([[0], [1], [10], [11], [20], [21]], 3).tolist() == [0, 0, 1, 1, 2, 2]
     assert labels_of(np.repeat([[0], [1], [5]], 40, axis=0), 3).tolist() == np.repeat([0, 1, 2], 40).tolist()

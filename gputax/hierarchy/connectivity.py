@@ -20,7 +20,6 @@ from gputax.data import DistanceSource, MetricDistances, PrecomputedDistances, a
 from gputax.formulas import LINKAGES, Linkage
 from gputax.hierarchy.agglomeration import check_euclidean
 from gputax.hierarchy.linked_merging import BYTES_PER_LINK, RULES, merge_linked
-from gputax.hierarchy.trees import from_edges
 from gputax.partition.graph import bridges, shortest_exits
 
 _ALL_PAIRS_UP_TO = 32  # components; more are joined by a spanning tree
@@ -47,9 +46,9 @@ def agglomerate_linked(source: DistanceSource, linkage: Linkage, connectivity: A
         links = np.concatenate([links, _links_between(source, components)])
     memory.require(BYTES_PER_LINK * len(links), f"A tree on {len(links):,} links")
     lengths = np.empty(len(links)) if linkage.uses_centres else _lengths(source, links)
-    pairs, values = merge_linked(source.n, links, lengths, centres, rule)
-    heights = source.to_user_units(np.sqrt(values) if linkage.uses_centres else values)
-    return from_edges(pairs, heights), n_components
+    Z = merge_linked(source.n, links, lengths, centres, rule)
+    Z[:, 2] = source.to_user_units(np.sqrt(Z[:, 2]) if linkage.uses_centres else Z[:, 2])
+    return Z, n_components
 
 
 def _as_given(source: DistanceSource) -> np.ndarray:

@@ -100,7 +100,8 @@ class AgglomerativeClustering(TreeClustering):
         A metric of `gputax.distance`, or "precomputed". With "precomputed", X is a square or condensed matrix
         of dissimilarities.
     distance_threshold : float, optional
-        Stop before the first merge that is at least this high.
+        Stop before the first merge that is at least this high. With `connectivity`, as in scikit-learn, undo
+        as many of the last merges as there are merges this high.
     beta : float, default=-0.25
         The parameter of "flexible" linkage, at least -1 and under 1.
     metric_params : dict, optional
@@ -212,6 +213,8 @@ class AgglomerativeClustering(TreeClustering):
     def _choose_n_clusters(self, heights: np.ndarray) -> int:
         if self.distance_threshold is None:
             return super()._choose_n_clusters(heights)
+        if self.connectivity is not None:
+            return 1 + int(np.count_nonzero(heights >= self.distance_threshold))
         is_undone = np.maximum.accumulate(heights) >= self.distance_threshold  # a later merge may be lower
         return 1 + int(is_undone.sum())
 

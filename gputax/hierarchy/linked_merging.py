@@ -37,8 +37,8 @@ class _State(NamedTuple):
 
 def merge_linked(
     n: int, links: np.ndarray, lengths: np.ndarray, centres: np.ndarray, rule: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row of each side of every merge, and its cost. `links` are distinct. The arrays are overwritten."""
+) -> np.ndarray:
+    """The linkage matrix, with costs for heights. `links` are distinct. The arrays are overwritten."""
     m = len(links)
     state = _State(
         rule=RULES.index(rule),
@@ -54,13 +54,12 @@ def merge_linked(
         nodes=np.arange(n),
         centres=centres,
     )
-    pairs = np.empty((n - 1, 2), np.intp)
-    costs = np.empty(n - 1)
-    run_loop(_contract, links, state, pairs, costs, n_steps=_STEPS_PER_LINK * m)
-    return pairs, costs
+    Z = np.empty((n - 1, 4))
+    run_loop(_contract, links, state, Z, n_steps=_STEPS_PER_LINK * m)
+    return Z
 
 
-def _contract(links: np.ndarray, state: _State, pairs: np.ndarray, merge_costs: np.ndarray) -> None:
+def _contract(links: np.ndarray, state: _State, Z: np.ndarray) -> None:
     """The helpers are nested, since Numba compiles only those along with the loop."""
     rule, costs, ranks, winners, buckets, next_in_bucket = state[:6]
     first_ends, next_ends, degrees, sizes, nodes, centres = state[6:]
@@ -175,9 +174,10 @@ def _contract(links: np.ndarray, state: _State, pairs: np.ndarray, merge_costs: 
         side = int(degrees[links[link, 1]] > degrees[links[link, 0]])
         p = links[link, side]
         q = links[link, 1 - side]
-        pairs[merge, 0] = p
-        pairs[merge, 1] = q
-        merge_costs[merge] = costs[link]
+        Z[merge, 0] = min(nodes[p], nodes[q])
+        Z[merge, 1] = max(nodes[p], nodes[q])
+        Z[merge, 2] = costs[link]
+        Z[merge, 3] = sizes[p] + sizes[q]
         share = 0.5 if rule in (_WEIGHTED, _MEDIAN) else sizes[q] / (sizes[p] + sizes[q])
         hand_over(q, p, share)
         sizes[p] += sizes[q]

@@ -9,12 +9,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from gputax.backend import Search, memory, slices
+from gputax.backend import Array, Search, memory, slices
 from gputax.data import DistanceSource, MetricDistances
 
 _DECAY = 4.0  # a link as long as the reach weighs exp(-_DECAY)
 _LONGEST = 2**0.5  # link, in reaches
 _BYTES_PER_LINK = 96  # at the peak, while the graph is made symmetric
+_FLOAT32_FROM = 4096  # rows
+_FLOAT32_FEATURES = 6  # with fewer, a k-d tree soon takes over
+_RESOLVED = 1e-4  # a gap between numbers under 1 of which float32 keeps three digits
 _SCOUT_STEP = 32  # one object in so many searches first, to bound the search of the others
 
 
@@ -97,8 +100,7 @@ def _nearest(source: DistanceSource, ids: np.ndarray, k: int) -> tuple[np.ndarra
         return distances, neighbours
     if isinstance(source, MetricDistances):
         rows = source.operands.X.take(xp.asarray(ids), axis=0)
-        distances, neighbours = backend.nearest(rows, None, source.operands.measure, k)
-        return backend.to_host(distances), backend.to_host(neighbours)
+        return _nearest_rows(source, rows, k)
     distance_rows = source.distance_rows(ids)
     for some in slices(m, backend.scratch // m):
         block = distance_rows(some)
@@ -107,6 +109,24 @@ def _nearest(source: DistanceSource, ids: np.ndarray, k: int) -> tuple[np.ndarra
         columns = backend.k_smallest(block, k)
         distances[some] = backend.to_host(block[places[:, None], columns])
         neighbours[some] = backend.to_host(columns)
+    return distances, neighbours
+
+
+def _nearest_rows(source: MetricDistances, rows: Array, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances may be in any unit. A long search tries float32, which is twice as quick, or more on a
+    GPU."""
+    backend = source.backend
+    measure = source.operands.measure
+    m, d = rows.shape
+    is_long = m >= _FLOAT32_FROM and d >= _FLOAT32_FEATURES
+    if is_long and rows.dtype == np.float64 and source.by_squares and measure.weights is None:
+        low, high = backend.column_range(rows)
+        scaled = (rows - backend.xp.asarray(low)) / float((high - low).max() or 1)  # within 0 and 1
+        rounded = backend.asarray(scaled, np.float32)
+        distances, neighbours = map(backend.to_host, backend.nearest(rounded, None, measure, k))
+        if distances[:, -1].min() >= measure.metric.finish(d * _RESOLVED**2, 0, measure.p):
+            return distances, neighbours
+    distances, neighbours = map(backend.to_host, backend.nearest(rows, None, measure, k))
     return distances, neighbours
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import lobpcg
 
@@ -24,6 +25,7 @@ _LEAST_RESIDUAL = 1e-13  # rounding allows no less
 _ROUND_ITERATIONS = 20
 _MAX_ROUNDS = 25
 _BLOCKS_HELD = 16  # by LOBPCG and the cycle
+_BAND_WIDTH = 128  # up to here a graph is factorised, as a chain is at once
 _JACOBI_WEIGHT = 0.8
 _OVERCORRECTION = 1.6  # a step function has too much energy, so its correction falls short; under 2 is safe
 
@@ -49,7 +51,7 @@ def lowest_eigenpairs(weights: sparse.csr_array, volumes: np.ndarray, count: int
         values = -values[-2::-1]
         vectors = vectors[:, -2::-1]
     else:
-        memory.require(_BLOCKS_HELD * 8 * m * count, what)
+        memory.require(8 * m * (_BLOCKS_HELD * count + _BAND_WIDTH), what)
         order = reverse_cuthill_mckee(weights, symmetric_mode=True)  # neighbours then share cache lines
         values, vectors, converged = _iterate(weights[order][:, order], volumes[order], count - 1, tick)
         vectors = vectors[np.argsort(order)]
@@ -101,15 +103,21 @@ def _iterate(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: T
 
 
 class _Multigrid:
-    """Solves L x = b roughly, by a symmetric, positive operator."""
+    """Solves L x = b roughly, by a symmetric, positive operator. Linked nodes should have near numbers."""
 
     def __init__(self, weights: sparse.csr_array, rng: np.random.Generator) -> None:
         m = weights.shape[0]
         self.laplacian = _laplacian(weights)
         self.coarse = None
-        if m <= _DENSE_NODES:
-            # The constant is L's null vector. Adding it makes L regular, and changes no other eigenvector.
-            self.inverse = np.linalg.inv(self.laplacian.toarray() + max(weights.sum(), 1) / m**2)
+        lower = sparse.tril(self.laplacian, format="coo")
+        offsets = lower.row - lower.col
+        width = 1 + offsets.max(initial=0)
+        if width <= _BAND_WIDTH:
+            band = np.zeros((width, m), order="F")
+            band[offsets, lower.col] = lower.data
+            # L is singular. Tying one node down makes it regular, and only adds a constant to x.
+            band[0, 0] += max(band[0].max(), 1)
+            self.factor = cholesky_banded(band, overwrite_ab=True, lower=True)
             return
         self.steps = _JACOBI_WEIGHT / self.laplacian.diagonal()[:, None]
         self.members = sparse.eye_array(m, format="csr")  # (aggregates, m)
@@ -123,7 +131,7 @@ class _Multigrid:
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         if self.coarse is None:
-            return self.inverse @ b
+            return cho_solve_banded((self.factor, True), b, check_finite=False)
         x = self.steps * b
         coarse_b = self.members @ (b - self.laplacian @ x)
         correction = self.coarse.solve(coarse_b)

@@ -21,6 +21,7 @@ from gputax.progress import Tick, silent
 _TINY = 0.05  # of the mean size of a cluster; a smaller component is taken for outliers
 _FEW = 5  # objects; so is one with fewer, if it is also under _SMALL
 _SMALL = 0.25
+_VOTES_FROM = 4  # neighbourhoods in a mean cluster; in smaller ones, most voters would be strangers
 _MAX_DETACHMENTS = 8
 _CLEAR_GAP = 2.0  # the ratio of two successive eigenvalues
 
@@ -114,9 +115,7 @@ class GraphSpectrum:
         nodes = np.flatnonzero(self.components == component)
         count = min(count, len(nodes))
         if component not in self._eigenpairs or len(self._eigenpairs[component].values) < count:
-            weights = self.graph.weights
-            if len(self.sizes) > 1:
-                weights = weights[nodes][:, nodes]
+            weights = self._weights_among(nodes)
             self._eigenpairs[component] = lowest_eigenpairs(
                 weights, self.graph.volumes[nodes], count, self.tick
             )
@@ -147,7 +146,13 @@ class GraphSpectrum:
         points = points / np.linalg.norm(points, axis=1, keepdims=True)
         counts = np.bincount(self.graph.nodes)[nodes]
         model = KMeans(k, random_state=rng, backend="numpy").fit(points, sample_weight=counts)
-        return model.labels_, points
+        if len(nodes) < _VOTES_FROM * k * self.graph.n_neighbors:
+            return model.labels_, points
+        return _by_vote(self._weights_among(nodes), model.labels_, k), points
+
+    def _weights_among(self, nodes: np.ndarray) -> sparse.csr_array:
+        weights = self.graph.weights
+        return weights if len(nodes) == weights.shape[0] else weights[nodes][:, nodes]
 
     def _join(self, n_large: int, k: int) -> np.ndarray:
         """The cluster of each large component: single linkage, in which a tiny side is cut off last."""
@@ -183,3 +188,16 @@ class GraphSpectrum:
             exits = shortest_exits(search, slots, components[slots])
             hosts[is_outlier] = self.graph.nodes[exits.ends][self.components[is_outlier] - n_kept]
         return hosts
+
+
+def _by_vote(weights: sparse.csr_array, labels: np.ndarray, k: int) -> np.ndarray:
+    """Give each node the commonest label of its neighbours, unless that would halve a cluster.
+
+    Steep weights find narrow gaps, but they leave a node between overlapping groups to its one or two
+    nearest.
+    """
+    members = np.eye(k, dtype=np.float32)[labels]
+    votes = weights.astype(bool) @ members + 1.5 * members  # a node votes too, and breaks ties
+    voted = votes.argmax(axis=1)
+    is_halved = 2 * np.bincount(voted, minlength=k) <= np.bincount(labels, minlength=k)
+    return labels if is_halved.any() else voted
