@@ -14,6 +14,7 @@ def main():
         core_gpu,
         density,
         files,
+        graphs,
         harness,
         images,
         quality,
@@ -27,7 +28,19 @@ def main():
     warnings.simplefilter("ignore")
     jobs = [
         job
-        for module in (core_cpu, core_gpu, trees, density, statistics, quality, files, images, scale, sweep)
+        for module in (
+            core_cpu,
+            core_gpu,
+            trees,
+            density,
+            graphs,
+            statistics,
+            quality,
+            files,
+            images,
+            scale,
+            sweep,
+        )
         for job in module.JOBS
     ]
     jobs = [job for job in jobs if all(word in job.name for word in sys.argv[1:])]

@@ -9,7 +9,6 @@ from sklearn.neighbors import kneighbors_graph
 
 import gputax
 from benchmarks.harness import Job, Peer
-from gputax.partition.spectral import SpectralClustering
 
 N_NEIGHBORS = 15
 
@@ -29,7 +28,7 @@ def spectral(name, data, k, solvers, goal=None):
         package = "pyamg" if solver == "amg" else "sklearn"
         return Peer(package, lambda data: model.fit_predict(data[0]), goal, f"scikit-learn, {solver}")
 
-    ours = SpectralClustering(k, n_neighbors=N_NEIGHBORS, random_state=0, backend="numpy")
+    ours = gputax.SpectralClustering(k, n_neighbors=N_NEIGHBORS, random_state=0, backend="numpy")
     return Job(
         f"spectral, {name}",
         data,

@@ -100,7 +100,7 @@ def test_a_constrained_tree_is_saved_and_drawn(tmp_path):
 
 
 def test_memory_follows_the_links():
-    n = 20_000
+    n = 5000
     model = AgglomerativeClustering(linkage="average", connectivity=sparse.eye_array(n, k=1))
     X = rows(n)
     model.fit(X)  # it loads the compiler

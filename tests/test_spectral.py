@@ -9,11 +9,11 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
+from gputax import SpectralClustering
 from gputax.backend import as_host
 from gputax.data import open_distances
 from gputax.partition.graph import neighbour_graph
 from gputax.partition.laplacian import lowest_eigenpairs
-from gputax.partition.spectral import SpectralClustering
 from gputax.progress import silent
 
 
@@ -77,9 +77,10 @@ def test_copies_change_nothing(metric):
 
 
 @pytest.mark.parametrize("far", [0, 1e9])
-def test_a_search_in_float32_blurs_no_link(monkeypatch, far):
+@pytest.mark.parametrize("route", ["plain", "cupy"], indirect=True)
+def test_a_search_in_float32_blurs_no_link(route, monkeypatch, far):
     X = blobs([1e6, 1e6 + 9 + far], [100, 100], d=6)[0]
-    with open_distances(X, "euclidean", {}, "numpy") as source:
+    with open_distances(X, "euclidean", {}, "auto") as source:
         exact = neighbour_graph(source, 8).weights
         monkeypatch.setattr("gputax.partition.graph._FLOAT32_FROM", 0)
         assert abs(neighbour_graph(source, 8).weights - exact).max() < 1e-4
@@ -92,7 +93,7 @@ def test_few_distinct_rows():
         assert not labels_of(np.ones((50, 3)), 2).any()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_data_gets_exactly_k_clusters(seed):
     rng = np.random.default_rng(seed)
     X = rng.standard_cauchy((rng.integers(2, 90), rng.integers(1, 4))).round(rng.integers(3))

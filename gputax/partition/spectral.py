@@ -66,13 +66,12 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
     References
     ----------
-    .. [1] Ng, Jordan and Weiss, "On spectral clustering: analysis and an algorithm", 2001, as scikit-learn's
-       user guide cites it.
+    .. [1] U. von Luxburg, "A Tutorial on Spectral Clustering", 2007, as scikit-learn's estimator cites it.
 
     Examples
     --------
     >>> from sklearn.datasets import make_circles
-    >>> from gputax.partition.spectral import SpectralClustering
+    >>> from gputax import SpectralClustering
     >>> X, ring = make_circles(300, factor=0.4, noise=0.05, shuffle=False, random_state=0)
     >>> model = SpectralClustering(2, random_state=0).fit(X)
     >>> bool((model.labels_ == ring).all())
@@ -122,7 +121,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.partition.spectral import SpectralClustering
+        >>> from gputax import SpectralClustering
         >>> SpectralClustering(2, random_state=0).fit([[0], [1], [2], [10], [11]]).labels_.tolist()
         [0, 0, 0, 1, 1]
         """
@@ -160,7 +159,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
         Examples
         --------
-        >>> from gputax.partition.spectral import SpectralClustering
+        >>> from gputax import SpectralClustering
         >>> model = SpectralClustering(2, random_state=0).fit([[0], [1], [2], [10], [11]])
         >>> model.predict([[9], [3]]).tolist()
         [1, 0]

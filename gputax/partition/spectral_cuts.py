@@ -123,7 +123,7 @@ class GraphSpectrum:
 
     def _share_clusters(self, n_large: int, k: int) -> np.ndarray:
         """How many of the k clusters each component gets, up to the last that gets any."""
-        n_tiny = np.count_nonzero(self.sizes[n_large:] > self.graph.n_neighbors)  # fewer are never a cluster
+        n_tiny = int((self.sizes[n_large:] > self.graph.n_neighbors).sum())  # fewer are never a cluster
         count = max(k, self.max_clusters) - n_large + 1 + (n_tiny > 0)
         spectra = [self._solve(component, count).values for component in range(n_large)]
         owners = np.repeat(np.arange(n_large), [len(values) for values in spectra])
