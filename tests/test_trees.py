@@ -176,6 +176,8 @@ def test_every_cut_has_exactly_k_clusters_and_refines_the_last(n, levels, data):
     model = SpanningTreeClustering(k).fit(X)
     assert set(model.labels_) == set(range(k))
     assert len(set(zip(model.labels_, cut(model.linkage_matrix_, k - 1), strict=True))) == k
+    if k <= len(np.unique(X, axis=0)):  # so equal rows stay together
+        assert_array_equal(model.predict(X), model.labels_)
 
 
 def test_piles_of_copies_are_clusters_and_stray_rows_are_not():

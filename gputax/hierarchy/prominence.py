@@ -34,13 +34,15 @@ _MIN_SAMPLES = 6
 _COPY_SPACING = 0.9
 
 
-def prominence_tree(edges: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def prominence_tree(edges: np.ndarray, lengths: np.ndarray, copies: np.ndarray | None = None) -> np.ndarray:
     """The linkage matrix of a spanning tree whose heights are prominences. `cut` then gives any k clusters.
 
-    The edges come shortest first. Of two that are equally prominent, the longer is cut first.
+    The edges come shortest first. Of two that are equally prominent, the longer is cut first. Those to the
+    rows in `copies`, which are leaves and so score 0, are cut last of all.
     """
     scores = prominences(edges, lengths)
-    order = np.argsort(scores, kind="stable")
+    priorities = scores if copies is None else np.where(np.isin(edges[:, 1], copies), -1, scores)
+    order = np.argsort(priorities, kind="stable")
     return from_edges(edges.take(order, axis=0), scores[order])
 
 
@@ -184,7 +186,8 @@ class SpanningTreeClustering(TreeClustering):
             self.min_samples_ = check_clusters("min_samples", self.min_samples, source.n)
         tree = spanning_tree(source, tick, self.min_samples_)
         self._fitted_rows = FittedRows.of(source)
-        return prominence_tree(tree.edges, tree.lengths)
+        _, duplicates = source.distinct()
+        return prominence_tree(tree.edges, tree.lengths, copies=duplicates[:, 1])
 
 
 def default_min_samples(n: int, n_clusters: int) -> int:

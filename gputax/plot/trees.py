@@ -12,6 +12,7 @@ from gputax.backend import as_host
 from gputax.checks import check_count
 from gputax.data import ArrayLike, as_array
 from gputax.hierarchy import trees
+from gputax.hierarchy.prominence import SpanningTreeClustering
 from gputax.plot.inputs import as_groups, resolve_names, split_by_group
 from gputax.plot.style import (
     FAINT,
@@ -97,7 +98,8 @@ def dendrogram(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.set(xlim=(0, 1.02 * heights.max() or 1), ylim=(len(top.leaves) - 0.4, -0.6))
-    title = "distance at which groups merge"
+    height = "score" if isinstance(tree, SpanningTreeClustering) else "distance"
+    title = f"{height} at which groups merge"
     if len(top.merges) < n - 1:
         title += f" (the last {len(top.merges)} of {n - 1:,} merges)"
     ax.set_xlabel(title)
