@@ -228,7 +228,7 @@ def test_choose_k_from_a_matrix_on_a_device_and_without_room(cupy):
 
 def test_noise_gains_no_structure():
     X = spoilt(1e12, "cell", apart=0)[0]
-    assert validity.choose_k(X, k_range=range(1, 6)).best_k == 2
+    assert validity.choose_k(X, k_range=range(1, 6)).best_k == 1
 
 
 @pytest.mark.parametrize("n", [45, 600])

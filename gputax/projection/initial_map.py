@@ -26,7 +26,7 @@ def initial_map(source: DistanceSource, ids: np.ndarray, n_components: int, unit
     if isinstance(source, MetricDistances) and _is_plain_euclidean(source):
         coordinates = _principal_scores(source, ids, n_components) / unit
     else:
-        coordinates = _classical_scaling(source, ids, n_components, unit, rng)
+        coordinates = classical_scaling(source, ids, n_components, unit, rng)
     embedding = np.zeros((len(ids), n_components))
     embedding[:, : coordinates.shape[1]] = coordinates  # the objects may span fewer dimensions
     return embedding + _jitter(source, ids, n_components, unit, rng)
@@ -47,7 +47,7 @@ def _principal_scores(source: MetricDistances, ids: np.ndarray, n_components: in
     return backend.to_host(backend.project(dataset.values, pca.mean, pca.axes.T)).astype(float)
 
 
-def _classical_scaling(
+def classical_scaling(
     source: DistanceSource, ids: np.ndarray, n_components: int, unit: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Double-centring the landmarks' squared distances gives their Gram matrix, with eigenpairs (s, V).

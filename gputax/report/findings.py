@@ -59,8 +59,8 @@ def _verdict(study: Study) -> str:
     best_k = study.suggested_k
     if not study.has_structure:
         verdict = (
-            f"The data shows no cluster structure: no way of parting its {rows} is clearly better "
-            "than chance."
+            f"The data shows no cluster structure: no way of parting its {rows} that was tried has a "
+            "valley of low density between the parts."
         )
         if study.k > 1:
             verdict += f" Its {groups} only cut up one cloud; they are not natural kinds."
@@ -74,6 +74,11 @@ def _verdict(study: Study) -> str:
         if study.k > 1:
             verdict += f" Treat its {groups} with caution."
         return verdict
+    if study.k == best_k and study.misses_groups:
+        return (
+            f"The {rows} hold {best_k} groups, but this method's {groups} do not follow the valleys between "
+            "them. Try --method auto."
+        )
     if study.k == best_k:
         return f"The {rows} fall into {groups}."
     outcome = f"were parted into {groups}" if study.k > 1 else "were kept in one group"

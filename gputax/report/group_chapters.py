@@ -13,6 +13,8 @@ from gputax.report.findings import STABLE_JACCARD, TRUSTED_JACCARD
 from gputax.report.study import NOISE, Study
 
 _CRITERION_HEADINGS = {
+    "groups": "groups with valleys",
+    "evidence": "weakest valley",
     "gap": "gap",
     "gap_error": "its error",
     "bic": "BIC",
@@ -47,7 +49,7 @@ def choice_of_k(study: Study) -> Iterator[Block]:
     yield text + sample_note
     yield Picture(
         lambda: plot.choice_of_k(choice),
-        f"The criterion for each k. Of about equally good ones, the least is taken.{sample_note}",
+        f"A criterion for each k. Only a k whose groups have valleys between them is taken.{sample_note}",
     )
     criteria = {
         heading: choice.table[key] for key, heading in _CRITERION_HEADINGS.items() if key in choice.table

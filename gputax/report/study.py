@@ -192,9 +192,15 @@ class Study:
     def has_structure(self) -> bool:
         if self.recipe.method == "auto":
             return self.automatic_choice.n_clusters_ > 1
-        # A mixture's own choice proves nothing: it takes several components for any shape that is not normal.
-        method_finds_groups = self.choice.best_k > 1 and self.recipe.method != "gmm"
-        return method_finds_groups or self.kmeans_best_k > 1 or self.automatic_choice.n_clusters_ > 1
+        return self.choice.best_k > 1 or self.kmeans_best_k > 1 or self.automatic_choice.n_clusters_ > 1
+
+    @property
+    def misses_groups(self) -> bool:
+        """Whether the best k was counted in a finer fit, since the method's fit for that k cuts elsewhere."""
+        if self.recipe.method == "auto":
+            return False
+        table = self.choice.table
+        return bool((table["groups"][table["k"] == self.choice.best_k] < self.choice.best_k).any())
 
     @cached_property
     def suggested_k(self) -> int:

@@ -11,13 +11,18 @@ from sklearn.base import BaseEstimator
 
 from gputax.backend import Job, as_host
 from gputax.data import ArrayLike, Bulk, as_matrix, find_bulk, find_bulk_of_distances, open_dense
+from gputax.distance import cdist, nearest
 from gputax.formulas import METRICS
+from gputax.partition import gaussians
 from gputax.partition.far_groups import group_far_rows
-from gputax.partition.gaussians import is_unit_free
 from gputax.validity.refitting import metric_of
+from gputax.validity.subsets import take_objects
+from gputax.validity.valleys import MIN_GROUP_ROWS
 
 _SMALL_GROUP = 30  # up to this many rows are too few to look for clusters among
 _PROBES = 16  # objects of a precomputed matrix, among which the most central is sought
+_OUTLYING = 3  # times the radius that holds 90% of the rows, beyond which a row may be an outlier
+_SAMPLE_ROWS = 2000  # that give the centre, and of the outlying ones, among which company is sought
 
 
 class FarRows(NamedTuple):
@@ -26,30 +31,60 @@ class FarRows(NamedTuple):
     rows: np.ndarray  # the numbers of all of them, ascending
     n_simple_groups: int  # groups that are one cluster each, since they are small or share a far value
     large_groups: list[np.ndarray]  # the rows of each other group, which may hold several clusters
+    largest: int  # the number of rows in the largest group
 
 
 def find_far_rows(X: ArrayLike, estimator: BaseEstimator, backend: str) -> FarRows | None:
     """None if there are none, or if X is not a table of numbers, which is for the estimator to judge."""
     metric = metric_of(estimator)
-    unit_free = _is_unit_free(estimator)
+    unit_free = is_unit_free(estimator)
     try:
         if metric == "precomputed":
             return _far_in_distances(X)
-        if unit_free or _is_unbounded(metric):
+        if unit_free or is_unbounded(metric):
             return _far_in_features(X, unit_free, backend)
     except (TypeError, ValueError):
         pass
     return None
 
 
-def _is_unit_free(estimator: BaseEstimator) -> bool:
+def find_outliers(X: ArrayLike, estimator: BaseEstimator, backend: str) -> np.ndarray:
+    """The numbers of the rows that lie well outside the rest, with too little company to be a group.
+
+    They are less extreme than far rows, but each would still draw a cluster to itself.
+    """
+    metric = metric_of(estimator)
+    if metric != "precomputed" and not is_unbounded(metric):
+        return np.empty(0, int)
+    array = as_matrix(X)
+    sample = as_host(array[:: len(array) // _SAMPLE_ROWS + 1])
+    if metric == "precomputed":
+        radii = sample[np.median(sample, axis=1).argmin()]
+    else:
+        radii = as_host(cdist(array, np.median(sample, axis=0)[None], backend=backend))[:, 0]
+    core = np.quantile(radii, 0.9)
+    outlying = np.flatnonzero(radii > _OUTLYING * core)
+    if len(outlying) < MIN_GROUP_ROWS:
+        return outlying
+
+    company = outlying[:: len(outlying) // _SAMPLE_ROWS + 1]
+    rows = as_host(take_objects(array, outlying, metric))
+    if metric == "precomputed":
+        reaches = np.sort(rows, axis=1)[:, MIN_GROUP_ROWS - 1]
+    else:
+        distances, _ = nearest(rows, take_objects(array, company, metric), MIN_GROUP_ROWS, backend=backend)
+        reaches = as_host(distances)[:, -1]
+    return outlying[reaches > 2 * core]
+
+
+def is_unit_free(estimator: BaseEstimator) -> bool:
     """Whether the estimator measures each feature on its own scale."""
     if hasattr(estimator, "covariance_type"):
-        return is_unit_free(estimator.covariance_type)
+        return gaussians.is_unit_free(estimator.covariance_type)
     return metric_of(estimator) in ("mahalanobis", "seuclidean", "within")
 
 
-def _is_unbounded(metric: object) -> bool:
+def is_unbounded(metric: object) -> bool:
     """Whether distances grow with the scale of the data. Under cosine, say, no row can be far."""
     return isinstance(metric, str) and metric in METRICS and METRICS[metric].degree > 0
 
@@ -87,4 +122,4 @@ def _sort_into_groups(rows: np.ndarray, values: np.ndarray, bulk: Bulk) -> FarRo
         if not is_no_data_code.any():
             large_groups.append(rows[groups == group])
     n_groups = int(groups.max()) + 1
-    return FarRows(rows, n_groups - len(large_groups), large_groups)
+    return FarRows(rows, n_groups - len(large_groups), large_groups, int(np.bincount(groups).max()))

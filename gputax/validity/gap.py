@@ -17,11 +17,9 @@ import numpy as np
 from gputax.data import ArrayLike
 from gputax.validity.spread import open_spread
 
-N_REFERENCES = 6  # tables of noise, each of which is clustered for every k
+N_REFERENCES = 4  # tables of noise, each of which is clustered for every k
 _MARGIN = 0.04  # noise that is not uniform differs from the reference by about this much
 _STANDARD_ERRORS = 2  # which are added to that margin
-_PROMINENT_VARIANCE = 4  # times the mean variance, above which a principal component stands out
-_NEARLY_ALL = 0.9  # of the total variance
 
 
 class GapCurve(NamedTuple):
@@ -36,11 +34,12 @@ class GapCurve(NamedTuple):
         errors = log_noise.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(log_noise))
         return cls(gaps, errors)
 
-    def best_index(self) -> int:
-        """The first gap that does not clearly fall short of the greatest."""
-        peak = int(self.gaps.argmax())
-        good_enough = self.gaps[peak] - _MARGIN - _STANDARD_ERRORS * self.errors[peak]
-        return int((self.gaps >= good_enough).argmax())
+    def best_index(self, is_allowed: np.ndarray) -> int:
+        """Among those allowed, the first gap that does not clearly fall short of the greatest."""
+        gaps = np.where(is_allowed, self.gaps, -np.inf)
+        peak = int(gaps.argmax())
+        good_enough = gaps[peak] - _MARGIN - _STANDARD_ERRORS * self.errors[peak]
+        return int((gaps >= good_enough).argmax())
 
 
 def within_share(X: ArrayLike, labels: np.ndarray, backend: str) -> float:
@@ -68,10 +67,3 @@ def principal_scores(rows: np.ndarray) -> np.ndarray:
 def uniform_reference(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Uniform noise in the shape of the principal scores, with variances in the same proportions."""
     return rng.random(scores.shape) * np.linalg.norm(scores, axis=0)
-
-
-def count_prominent_components(scores: np.ndarray) -> int:
-    """How many leading components stand out; 0 if they hold so much that dropping the rest changes little."""
-    variances = scores.var(axis=0)
-    count = int((variances > _PROMINENT_VARIANCE * variances.mean()).sum())
-    return count if variances[:count].sum() < _NEARLY_ALL * variances.sum() else 0
