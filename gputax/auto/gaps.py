@@ -6,6 +6,7 @@ Both tests are our own. Each gives the log of a likelihood ratio against one pop
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import xlogy
 
 N_NEIGHBOURS = 128
@@ -16,6 +17,11 @@ _GAP_FACTORS = np.array([2, 4, 8])
 _SADDLE_COUNTS = np.array([2, 4, 8, 16, 32, 64])
 _DENSE_SHARE = 0.25  # of a group's rows, which stand for its peak; the densest row alone is too noisy
 _PEAK_ROWS = 400  # of a group, from which that share is found
+_SMOOTHING = 5  # balls to the smaller group
+_MAX_BALL = 64  # rows
+_BORDER_SHARE = 0.3  # of a ball's rows that are the other group's, if it lies on the border
+_TOP_SHARE = 0.1  # of a group's rows, the densest, which stand for its inside
+_DIP = 1.12  # times the radius inside, from which the border is sparser
 
 
 class Neighbours(NamedTuple):
@@ -58,8 +64,8 @@ def _shortfall(side: Side, n_neighbours: int) -> np.ndarray:
     wide_ranks = _GAP_RANKS * _GAP_FACTORS
     near = np.searchsorted(np.sort(side.ranks), _GAP_RANKS)
     wide = np.searchsorted(np.sort(side.ranks[side.is_facing]), wide_ranks)
-    # Even where two parts of a line meet in a point, r / 2 rows of each have the other among their r nearest.
-    wide = np.maximum(wide, np.minimum(wide_ranks // 2, len(side.rows)))
+    # Even where two parts of a line meet in a point, r / 4 rows of each have the other among their r nearest.
+    wide = np.maximum(wide, np.minimum(wide_ranks // 4, len(side.rows)))
     log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, 1 / _GAP_FACTORS)
     return np.where(wide_ranks <= n_neighbours, log_ratios, 0)
 
@@ -73,19 +79,51 @@ def saddle_evidence(neighbours: Neighbours, first: Side, second: Side) -> float:
     distances = neighbours.distances
     counts = _SADDLE_COUNTS[distances.shape[1] > _SADDLE_COUNTS]
     rows = np.concatenate([first.border, second.border])
+    if not len(counts):
+        return 0
     ranks = np.concatenate([first.ranks, second.ranks])
     lengths = distances[rows, ranks]
     partners = neighbours.indices[rows, ranks]
     reaches = np.maximum(distances[rows[:, None], counts - 1], distances[partners[:, None], counts - 1])
-    radii = np.maximum(reaches, lengths[:, None]).min(axis=0, initial=np.inf)
-    # The ball that spans the shortest link is empty.
-    radii = np.append(radii, lengths.min(initial=np.inf) / 2)
-    counts = np.append(counts, 0)
+    reaches = np.maximum(reaches, lengths[:, None])
+    radii = reaches.min(axis=0)
+    counts = np.maximum(counts, ranks[reaches.argmin(axis=0)] + 1)  # a ball must reach across its link
 
     inside = np.minimum(
         *(np.searchsorted(_peak_radii(distances, side.rows), radii) for side in (first, second))
     )
     return float(_binomial_log_ratio(counts, np.maximum(counts + inside, 1), 0.5).max())
+
+
+def touch_densely(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two groups of points meet somewhere at nearly the density of their insides.
+
+    The two halves of a ring do, although a line through both shows a valley. Densities are taken in the
+    plane of the discriminant and the longest axis across it, since in many dimensions all look alike.
+    """
+    step = min(len(first), len(second)) // _PEAK_ROWS + 1
+    groups = first[::step], second[::step]
+    offsets = np.concatenate([group - group.mean(axis=0) for group in groups])
+    scatter = offsets.T @ offsets
+    if len(scatter) == 1 or not scatter.any():
+        return False
+    scatter += 1e-9 * scatter.trace() * np.eye(len(scatter))
+    shift = groups[1].mean(axis=0) - groups[0].mean(axis=0)
+    along = np.linalg.solve(scatter, shift)
+    if not shift @ along > 0:
+        return True
+    along /= np.linalg.norm(along)
+    flatten = np.eye(len(along)) - np.outer(along, along)
+    across = np.linalg.eigh(flatten @ scatter @ flatten)[1][:, -1]
+    plane = np.concatenate(groups) @ np.column_stack([along, across])
+
+    is_first = np.arange(len(plane)) < len(groups[0])
+    rank = min(max(min(map(len, groups)) // _SMOOTHING, 4), _MAX_BALL)
+    distances, indices = KDTree(plane).query(plane, rank + 1)
+    radii = distances[:, -1]
+    is_border = (is_first[indices] != is_first[:, None]).mean(axis=1) >= _BORDER_SHARE
+    inside = np.sqrt(np.quantile(radii[is_first], _TOP_SHARE) * np.quantile(radii[~is_first], _TOP_SHARE))
+    return bool(radii[is_border].min(initial=np.inf) < _DIP * inside)
 
 
 def _peak_radii(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:

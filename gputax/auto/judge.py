@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputax.auto.gaps import N_NEIGHBOURS, Neighbours, Side, gap_evidence, saddle_evidence
+from gputax.auto.gaps import N_NEIGHBOURS, Neighbours, Side, gap_evidence, saddle_evidence, touch_densely
 from gputax.backend import as_host
 from gputax.distance import nearest
 from gputax.validity.coordinates import label_free_coordinates, radii
@@ -13,16 +13,18 @@ from gputax.validity.valleys import CLEAR, MIN_GROUP_ROWS, STRONG, ValleyTest
 
 # Evidence is measured in multiples of what proves that there are groups. For the two tests on neighbours,
 # these are log ratios that the cuts of uniform lines and rings, the hardest single populations, stay under.
-_STRONG_GAP = 14
-_STRONG_SADDLE = 8
+_STRONG_GAP = 4
+_STRONG_SADDLE = 5
 PROOF = 1.0
 SUPPORT = CLEAR / STRONG  # enough for one more pair, in data that is known to have groups
-_AMPLE = 2.0  # more than this changes no decision
+_AMPLE = 3.0  # more than this changes no decision
 
 _CONTACT_RANKS = 32  # groups touch if a row of one is among this many neighbours of a row of the other
 _N_CONTACTS = 3  # of each group, the closest ones, against which it is tested
 _LINK_RANKS = 10  # the neighbours to which a row counts as linked
 _CENTRE_RANK = 5
+_CURVE_HANDICAP = 1.5
+_NO_EVIDENCE = 0.25
 
 
 class Verdict(NamedTuple):
@@ -55,16 +57,17 @@ class Judge:
         owners = np.where(sizes > 0, np.arange(k), sizes.argmax())
         weighed: dict[tuple[int, int], float] = {}
         while True:
-            weakest = _AMPLE
+            weakest = math.inf
             for pair in _contacts(links, sizes):
                 if pair not in weighed:
                     weighed[pair] = self._evidence(labels, *pair)
-                weakest = min(weakest, weighed[pair])
-                if weakest < threshold:
+                if weighed[pair] < weakest:
+                    weakest = weighed[pair]
+                    kept, gone = pair
+                if weakest < _NO_EVIDENCE:
                     break
-            else:
+            if weakest >= threshold:
                 break
-            kept, gone = pair
             labels[labels == gone] = kept
             owners[owners == gone] = kept
             sizes[kept] += sizes[gone]
@@ -77,28 +80,31 @@ class Judge:
 
     def links_cut(self, labels: np.ndarray) -> float:
         """The mean over the groups of the share of their links that leave them: the normalised cut / k."""
-        links = self._links(labels[self._counted], int(labels.max()) + 1, _LINK_RANKS)
+        k = int(labels.max()) + 1
+        links = self._links(labels[self._counted], k, _LINK_RANKS)
         volumes = links.sum(axis=1)
         kept = np.divide(links.diagonal(), volumes, out=np.zeros(len(links)), where=volumes > 0)
         return float(1 - kept.mean())
 
     def log_likelihood(self, labels: np.ndarray) -> float:
-        """Of a row and its label, if each group is a Gaussian; up to a constant."""
+        """Of a row and its label, if each group is a Gaussian; up to a constant, and less Akaike's penalty.
+
+        The groups have one covariance or their own, whichever is better.
+        """
         labels = labels[self._counted]
         n, d = self._points.shape
-        groups = [self._points[labels == label] for label in np.unique(labels)]
-        offsets = [group - group.mean(axis=0) for group in groups]
-        scatters = [each.T @ each for each in offsets]
-        pooled = sum(scatters) / n + 1e-6 * self._points.var(axis=0).mean() * np.eye(d)
-        total = 0.0
-        for group, scatter in zip(groups, scatters, strict=True):
-            # d + 1 rows of the pooled covariance keep a small group from being flat.
-            covariance = (scatter + (d + 1) * pooled) / (len(group) + d + 1)
-            spread = np.linalg.slogdet(covariance)[1] + np.trace(np.linalg.solve(covariance, scatter)) / len(
-                group
-            )
-            total += len(group) * (math.log(len(group) / n) - spread / 2)
-        return total / n
+        names, sizes = np.unique(labels, return_counts=True)
+        groups = (self._points[labels == name] for name in names)
+        scatters = np.array([each.T @ each for each in (group - group.mean(axis=0) for group in groups)])
+        pooled = scatters.sum(axis=0) / n + 1e-9 * self._points.var(axis=0).mean() * np.eye(d)
+        shared = -n * (np.linalg.slogdet(pooled)[1] + d) / 2
+
+        # d + 1 rows of the pooled covariance keep a small group from being flat.
+        covariances = (scatters + (d + 1) * pooled) / (sizes + d + 1)[:, None, None]
+        squares = np.linalg.solve(covariances, scatters).trace(axis1=1, axis2=2).sum()
+        own = -(sizes @ np.linalg.slogdet(covariances)[1] + squares) / 2
+        own -= (len(sizes) - 1) * d * (d + 1) / 2
+        return float(max(shared, own) + sizes @ np.log(sizes / n) - len(sizes) * (d + 1)) / n
 
     def _links(self, labels: np.ndarray, k: int, n_ranks: int) -> np.ndarray:
         """(k, k): the weight of the links from each group to each. The r-th neighbour weighs 1 / r."""
@@ -119,11 +125,16 @@ class Judge:
                 Side.of(self._neighbours, labels, first, second),
                 Side.of(self._neighbours, labels, second, first),
             )
-            gap = gap_evidence(*sides, self._neighbours.indices.shape[1]) / _STRONG_GAP
+            # The more rows, the wider the widest gap that chance leaves in a line.
+            strong_gap = _STRONG_GAP + math.log(len(labels))
+            gap = gap_evidence(*sides, self._neighbours.indices.shape[1]) / strong_gap
             evidence = max(gap, saddle_evidence(self._neighbours, *sides) / _STRONG_SADDLE)
-            if evidence < _AMPLE and self._is_solid(first_rows) and self._is_solid(second_rows):
-                line = self._lines.between(self._counted[first_rows], self._counted[second_rows])
-                evidence = max(evidence, line / STRONG)
+            if not (self._is_solid(first_rows) and self._is_solid(second_rows)):
+                evidence /= _CURVE_HANDICAP
+            elif evidence < _AMPLE:
+                line = self._lines.between(self._counted[first_rows], self._counted[second_rows]) / STRONG
+                if line > max(evidence, SUPPORT) and not touch_densely(self._points[first_rows], self._points[second_rows]):
+                    evidence = line
             self._known[key] = evidence
         return self._known[key]
 

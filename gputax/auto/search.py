@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import entropy
 
 from gputax.auto.judge import PROOF, SUPPORT, Judge, Verdict
 from gputax.auto.sample import Sample
@@ -25,7 +24,10 @@ _LADDER = (2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135)  # the numbers of centres th
 _ROWS_PER_PIECE = 10  # on average, at least
 _TREE_PIECES = 40
 _MIXTURE_FEATURES = 50
-_CUT_FLOOR = 0.002  # shares of links cut that are under this are alike
+_SPECTRAL_HANDICAP = 1
+_REFUTING_RATIO = 1.5
+_PURITY = 0.9
+_CUT_FLOOR = 0.004  # shares of links cut that are under this are alike
 
 
 class Recipe(NamedTuple):
@@ -63,9 +65,14 @@ class Candidate:
         return self.judge.links_cut(self.labels)
 
     @cached_property
+    def log_likelihood(self) -> float:
+        return self.judge.log_likelihood(self.labels)
+
+    @cached_property
     def score(self) -> float:
         """Higher is better, among candidates with one number of groups."""
-        return self.judge.log_likelihood(self.labels) - math.log(self.links_cut + _CUT_FLOOR)
+        handicap = _SPECTRAL_HANDICAP * (self.recipe.method == 'spectral')
+        return self.log_likelihood / 2 - math.log(self.links_cut + _CUT_FLOOR) - handicap
 
     def fitted_estimator(self) -> Any:
         """The estimator with this candidate's number of pieces. One tree serves every number."""
@@ -82,6 +89,19 @@ def one_centre(sample: Sample, backend: str) -> Any:
     if sample.metric != "precomputed":
         return KMeans(1, random_state=0, backend=backend).fit(sample.points)
     return KMedoids(1, metric="precomputed", random_state=0, backend=backend).fit(sample.data)
+
+
+def _unrefuted(candidates: list[Candidate]) -> list[Candidate]:
+    """Those whose groups straddle no border for which another has much more evidence."""
+    return [each for each in candidates if not any(_refutes(other, each) for other in candidates)]
+
+
+def _refutes(strong: Candidate, weak: Candidate) -> bool:
+    if not strong.verdict.weakest > _REFUTING_RATIO * weak.verdict.weakest:
+        return False
+    cells = weak.labels * strong.n_groups + strong.labels
+    table = np.bincount(cells, minlength=weak.n_groups * strong.n_groups).reshape(weak.n_groups, -1)
+    return bool(table.max(axis=1).sum() < _PURITY * len(cells))
 
 
 class Search:
@@ -101,7 +121,7 @@ class Search:
         """The best candidate with exactly k groups."""
         candidates = [self._fit(recipe, k, joins=False) for recipe in self._recipes(k)]
         complete = [each for each in candidates if len(np.unique(each.pieces)) == k]
-        return max(complete, key=lambda each: (each.verdict.n_groups, each.score))
+        return max(complete, key=lambda each: each.score)
 
     def without_count(self) -> Candidate | None:
         """The best candidate whose groups are all apart, or None if nothing proves that there are groups."""
@@ -109,10 +129,11 @@ class Search:
         proved = [each for each in candidates if self._is_proved(each)]
         if not proved:
             return None
-        finest = max(proved, key=lambda each: entropy(np.bincount(each.labels)))
+        proved = _unrefuted(proved)
+        finest = max(proved, key=lambda each: each.log_likelihood)
         k = finest.n_groups
         rivals = [self._fit(recipe, k, joins=True) for recipe in self._recipes(k)]
-        return max((each for each in rivals + proved if each.n_groups == k), key=lambda each: each.score)
+        return max([finest,*(each for each in _unrefuted(rivals + proved) if each.n_groups == k)], key=lambda each: each.score)
 
     def _is_proved(self, candidate: Candidate) -> bool:
         return (
@@ -158,7 +179,7 @@ class Search:
                 return each
         estimator, pieces = self._pieces(recipe, k)
         pieces = pieces[self.originals]  # `predict` cannot part the copies of a row
-        verdict = self.judge.join(pieces, k, SUPPORT)
+        verdict = self.judge.join(pieces, k, SUPPORT if recipe.method in ('kmeans','kmedoids','gmm') else PROOF)
         owners = verdict.owners if joins else np.arange(k)
         self.tried.append(Candidate(recipe, estimator, pieces, verdict, owners, self.judge))
         self.tick(1)
