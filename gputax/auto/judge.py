@@ -133,7 +133,9 @@ class Judge:
                 evidence /= _CURVE_HANDICAP
             elif evidence < _AMPLE:
                 line = self._lines.between(self._counted[first_rows], self._counted[second_rows]) / STRONG
-                if line > max(evidence, SUPPORT) and not touch_densely(self._points[first_rows], self._points[second_rows]):
+                if line > max(evidence, SUPPORT) and not touch_densely(
+                    self._points[first_rows], self._points[second_rows]
+                ):
                     evidence = line
             self._known[key] = evidence
         return self._known[key]

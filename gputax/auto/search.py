@@ -71,7 +71,7 @@ class Candidate:
     @cached_property
     def score(self) -> float:
         """Higher is better, among candidates with one number of groups."""
-        handicap = _SPECTRAL_HANDICAP * (self.recipe.method == 'spectral')
+        handicap = _SPECTRAL_HANDICAP * (self.recipe.method == "spectral")
         return self.log_likelihood / 2 - math.log(self.links_cut + _CUT_FLOOR) - handicap
 
     def fitted_estimator(self) -> Any:
@@ -133,7 +133,10 @@ class Search:
         finest = max(proved, key=lambda each: each.log_likelihood)
         k = finest.n_groups
         rivals = [self._fit(recipe, k, joins=True) for recipe in self._recipes(k)]
-        return max([finest,*(each for each in _unrefuted(rivals + proved) if each.n_groups == k)], key=lambda each: each.score)
+        return max(
+            [finest, *(each for each in _unrefuted(rivals + proved) if each.n_groups == k)],
+            key=lambda each: each.score,
+        )
 
     def _is_proved(self, candidate: Candidate) -> bool:
         return (
@@ -179,7 +182,9 @@ class Search:
                 return each
         estimator, pieces = self._pieces(recipe, k)
         pieces = pieces[self.originals]  # `predict` cannot part the copies of a row
-        verdict = self.judge.join(pieces, k, SUPPORT if recipe.method in ('kmeans','kmedoids','gmm') else PROOF)
+        verdict = self.judge.join(
+            pieces, k, SUPPORT if recipe.method in ("kmeans", "kmedoids", "gmm") else PROOF
+        )
         owners = verdict.owners if joins else np.arange(k)
         self.tried.append(Candidate(recipe, estimator, pieces, verdict, owners, self.judge))
         self.tick(1)

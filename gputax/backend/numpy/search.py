@@ -103,7 +103,8 @@ class NumpyMatrixSearch(_BlockSearch, MatrixSearch):
 
     def _distances(self, slots: np.ndarray) -> np.ndarray:
         block = self._between(self.ids[slots, None], self.ids)
-        return mutual_reachability(block, self.cores[slots, None], self.cores) if self.cores.any() else block
+        has_cores = self.cores[0] >= 0
+        return mutual_reachability(block, self.cores[slots, None], self.cores) if has_cores else block
 
     def merge(self, slots: np.ndarray, mates: np.ndarray, sizes: np.ndarray, linkage: Linkage) -> None:
         def update(

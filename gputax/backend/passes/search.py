@@ -82,7 +82,7 @@ class MatrixSearch(Search):
         super().__init__(ids)
         self.matrix = matrix
         self.n = n
-        self.cores = np.zeros(len(ids), matrix.dtype)  # (m,), by slot
+        self.cores = np.full(len(ids), -np.inf, matrix.dtype)  # (m,), by slot; a merge may give negatives
 
     def set_cores(self, cores: np.ndarray) -> None:
         """From now on, search under mutual reachability: no distance is under either slot's core distance."""
