@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputax.auto import reasons
 from gputax.auto.sample import CENTRE_METRICS, Sample, draw_ids
-from gputax.auto.search import Candidate, Search, one_centre
+from gputax.auto.search import Candidate, CandidateSearch, one_centre
 from gputax.backend import Array, Job, entry_point, move_to, slices, store
 from gputax.checks import check_clusters
 from gputax.data import (
@@ -278,7 +278,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
             # Most candidates are wrong for the data, so that they do not converge is no news.
             with progress(self.verbose, "AutoClustering", "candidates") as tick, warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
-                search = Search(sample, rng, self.backend, tick)
+                search = CandidateSearch(sample, rng, self.backend, tick)
                 winner = search.with_count(k) if k else search.without_count()
             tried = search.tried
             reason = reasons.why(winner, bool(k)) if winner else reasons.no_groups(len(tried))
@@ -286,7 +286,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         self.reason_ = reason + reasons.basis(n, len(drawn.ids), len(drawn.ids) - len(sample.ids))
         self.candidates_ = [reasons.describe(each, winner) for each in tried]
         self.n_clusters_ = winner.n_groups if winner else 1
-        self.method_ = winner.recipe.method if winner else "none"
+        self.method_ = winner.setting.method if winner else "none"
         self.estimator_ = winner.fitted_estimator() if winner else one_centre(sample, self.backend)
         self._set_rule(sample, winner, is_whole=len(drawn.ids) == n)
 

@@ -1,6 +1,7 @@
 """Evidence that a gap or a valley parts two groups of any shape, from the rows' nearest neighbours alone.
 
-Both tests are our own. Each gives the log of a likelihood ratio against one population.
+Both tests are our own. Each gives the log of a likelihood ratio against one population. `touch_densely` is a
+check on the test along a line, which knows nothing of the border.
 """
 
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from scipy.special import xlogy
 
 N_NEIGHBOURS = 128
 
-# Under 4, a cut that follows the chance holes of one population would show a gap.
-_GAP_RANKS = np.array([4, 6, 8, 12, 16, 24, 32, 48, 64])[:, None]
+# At lower ranks, a cut that follows the chance holes of one population would show a gap.
+_GAP_RANKS = np.array([8, 12, 16, 24, 32, 48, 64])[:, None]
 _GAP_FACTORS = np.array([2, 4, 8])
 _SADDLE_COUNTS = np.array([2, 4, 8, 16, 32, 64])
 _DENSE_SHARE = 0.25  # of a group's rows, which stand for its peak; the densest row alone is too noisy
@@ -21,7 +22,7 @@ _SMOOTHING = 5  # balls to the smaller group
 _MAX_BALL = 64  # rows
 _BORDER_SHARE = 0.3  # of a ball's rows that are the other group's, if it lies on the border
 _TOP_SHARE = 0.1  # of a group's rows, the densest, which stand for its inside
-_DIP = 1.12  # times the radius inside, from which the border is sparser
+_DIP = float(__import__("os").environ.get("DIP",1.12))  # times the radius inside, from which the border is sparser
 
 
 class Neighbours(NamedTuple):
@@ -66,7 +67,10 @@ def _shortfall(side: Side, n_neighbours: int) -> np.ndarray:
     wide = np.searchsorted(np.sort(side.ranks[side.is_facing]), wide_ranks)
     # Even where two parts of a line meet in a point, r / 4 rows of each have the other among their r nearest.
     wide = np.maximum(wide, np.minimum(wide_ranks // 4, len(side.rows)))
-    log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, 1 / _GAP_FACTORS)
+    # Past the group's size the count leaps, since even the rows at its far end have run out of fellows.
+    size = len(side.rows)
+    chances = 1 / np.where(wide_ranks < size, _GAP_FACTORS, np.maximum(_GAP_FACTORS, 2 * size / _GAP_RANKS))
+    log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, chances)
     return np.where(wide_ranks <= n_neighbours, log_ratios, 0)
 
 

@@ -1,4 +1,8 @@
-"""Judges any labelling of a sample: which of its groups are really apart, and how well it fits."""
+"""Judges any labelling of a sample: which of its groups are really apart, and how well it fits.
+
+Two groups are apart if any of three tests says so: an empty strip along their border, a low saddle on it
+(both in `gaps`), or a valley along the line between them (`validity.valleys`).
+"""
 
 import math
 from typing import NamedTuple
@@ -12,19 +16,20 @@ from gputax.validity.coordinates import label_free_coordinates, radii
 from gputax.validity.valleys import CLEAR, MIN_GROUP_ROWS, STRONG, ValleyTest
 
 # Evidence is measured in multiples of what proves that there are groups. For the two tests on neighbours,
-# these are log ratios that the cuts of uniform lines and rings, the hardest single populations, stay under.
-_STRONG_GAP = 4
+# that is a log ratio which the cuts of uniform lines and rings, the hardest single populations, stay under.
 _STRONG_SADDLE = 5
+_STRONG_GAP = 5.2
+_STRONG_GAP_PER_LOG_ROW = 1.3  # the more rows, the wider the widest gap that chance leaves in a line
+_CURVE_HANDICAP = 1.5  # a saddle between curved groups may lie anywhere along them
 PROOF = 1.0
 SUPPORT = CLEAR / STRONG  # enough for one more pair, in data that is known to have groups
-_AMPLE = 3.0  # more than this changes no decision
+AMPLE = 3.0  # more than this changes no decision
 
 _CONTACT_RANKS = 32  # groups touch if a row of one is among this many neighbours of a row of the other
 _N_CONTACTS = 3  # of each group, the closest ones, against which it is tested
+_CORE_RANK = 2  # of the neighbour that gives a row's core distance
 _LINK_RANKS = 10  # the neighbours to which a row counts as linked
-_CENTRE_RANK = 5
-_CURVE_HANDICAP = 1.5
-_NO_EVIDENCE = 0.25
+_CENTRE_RANK = 5  # of the neighbour by which a group's centre is compared with its rows
 
 
 class Verdict(NamedTuple):
@@ -32,7 +37,7 @@ class Verdict(NamedTuple):
 
     owners: np.ndarray  # (k,): the joined group of each original one, from 0
     n_groups: int
-    weakest: float  # the least evidence between two joined groups; NaN for one group
+    weakest: float  # the least evidence between two joined groups, up to AMPLE; NaN for one group
 
 
 class Judge:
@@ -46,34 +51,39 @@ class Judge:
         n = len(self._points)
         distances, indices = nearest(self._points, k=min(N_NEIGHBOURS, n - 1), backend=backend)
         self._neighbours = Neighbours(as_host(distances), as_host(indices))
-        self._known: dict[tuple[bytes, bytes], float] = {}  # labellings often share groups
+        self._known: dict[tuple[int, int], float] = {}  # labellings often share groups
 
     def join(self, labels: np.ndarray, k: int, threshold: float) -> Verdict:
-        """Join the two groups in closest contact whose evidence is under the threshold, until none are."""
+        """Join groups in contact whose evidence is under the threshold, until there are none.
+
+        Those that meet most densely go first. So a group is whole before it is held against another, and
+        does not lose a piece that is too small to show a gap.
+        """
         labels = labels[self._counted].astype(np.min_scalar_type(k))
         sizes = np.bincount(labels, minlength=k)
         links = self._links(labels, k, _CONTACT_RANKS)
         links += links.T
+        reaches = self._reaches(labels, k)
         owners = np.where(sizes > 0, np.arange(k), sizes.argmax())
         weighed: dict[tuple[int, int], float] = {}
         while True:
-            weakest = math.inf
-            for pair in _contacts(links, sizes):
+            weakest = AMPLE
+            for pair in _contacts(links, sizes, reaches):
                 if pair not in weighed:
                     weighed[pair] = self._evidence(labels, *pair)
-                if weighed[pair] < weakest:
-                    weakest = weighed[pair]
-                    kept, gone = pair
-                if weakest < _NO_EVIDENCE:
+                weakest = min(weakest, weighed[pair])
+                if weakest < threshold:
                     break
-            if weakest >= threshold:
+            else:
                 break
+            kept, gone = pair
             labels[labels == gone] = kept
             owners[owners == gone] = kept
             sizes[kept] += sizes[gone]
             links[kept] += links[gone]
             links[:, kept] += links[:, gone]
             links[gone] = links[:, gone] = 0
+            reaches[kept] = reaches[:, kept] = np.minimum(reaches[kept], reaches[gone])
             weighed = {each: value for each, value in weighed.items() if not {kept, gone} & set(each)}
         names, owners = np.unique(owners, return_inverse=True)
         return Verdict(owners, len(names), weakest if len(names) > 1 else math.nan)
@@ -113,32 +123,44 @@ class Judge:
         cells = labels[:, None].astype(np.intp) * k + ends
         return np.bincount(cells.ravel(), weights.ravel(), k * k).reshape(k, k)
 
+    def _reaches(self, labels: np.ndarray, k: int) -> np.ndarray:
+        """(k, k): the least mutual reachability between two groups. It is small if they meet densely."""
+        distances, indices = self._neighbours
+        cores = distances[:, min(_CORE_RANK, distances.shape[1]) - 1]
+        rows, ranks = np.nonzero(labels.take(indices[:, :_CONTACT_RANKS]) != labels[:, None])
+        others = indices[rows, ranks]
+        lengths = np.maximum(distances[rows, ranks], np.maximum(cores[rows], cores[others]))
+        reaches = np.full((k, k), np.inf)
+        np.minimum.at(reaches, (labels[rows], labels[others]), lengths)
+        return np.minimum(reaches, reaches.T)
+
     def _evidence(self, labels: np.ndarray, first: int, second: int) -> float:
         """The strongest of three tests that two groups are apart, in multiples of proof."""
         first_rows = np.flatnonzero(labels == first)
         second_rows = np.flatnonzero(labels == second)
         if min(len(first_rows), len(second_rows)) < MIN_GROUP_ROWS:
             return 0
-        key = first_rows.tobytes(), second_rows.tobytes()
+        key = hash(first_rows.tobytes()), hash(second_rows.tobytes())
         if key not in self._known:
-            sides = (
+            self._known[key] = self._weigh(
                 Side.of(self._neighbours, labels, first, second),
                 Side.of(self._neighbours, labels, second, first),
             )
-            # The more rows, the wider the widest gap that chance leaves in a line.
-            strong_gap = _STRONG_GAP + math.log(len(labels))
-            gap = gap_evidence(*sides, self._neighbours.indices.shape[1]) / strong_gap
-            evidence = max(gap, saddle_evidence(self._neighbours, *sides) / _STRONG_SADDLE)
-            if not (self._is_solid(first_rows) and self._is_solid(second_rows)):
-                evidence /= _CURVE_HANDICAP
-            elif evidence < _AMPLE:
-                line = self._lines.between(self._counted[first_rows], self._counted[second_rows]) / STRONG
-                if line > max(evidence, SUPPORT) and not touch_densely(
-                    self._points[first_rows], self._points[second_rows]
-                ):
-                    evidence = line
-            self._known[key] = evidence
         return self._known[key]
+
+    def _weigh(self, first: Side, second: Side) -> float:
+        n, n_neighbours = self._neighbours.indices.shape
+        gap = gap_evidence(first, second, n_neighbours) / (_STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n))
+        saddle = saddle_evidence(self._neighbours, first, second) / _STRONG_SADDLE
+        if not (self._is_solid(first.rows) and self._is_solid(second.rows)):
+            return max(gap, saddle / _CURVE_HANDICAP)
+        evidence = max(gap, saddle)
+        if evidence >= AMPLE:
+            return evidence
+        line = self._lines.between(self._counted[first.rows], self._counted[second.rows]) / STRONG
+        if line <= max(evidence, SUPPORT) or touch_densely(self._points[first.rows], self._points[second.rows]):
+            return evidence
+        return line
 
     def _is_solid(self, rows: np.ndarray) -> bool:
         """Whether the group's centre lies amid its rows. Between two arcs, a line shows a false valley."""
@@ -149,13 +171,16 @@ class Judge:
         return bool(from_centre <= from_rows[int(0.9 * len(rows))])
 
 
-def _contacts(links: np.ndarray, sizes: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs of groups that touch, those with the most links for each row of the smaller first."""
+def _contacts(links: np.ndarray, sizes: np.ndarray, reaches: np.ndarray) -> list[tuple[int, int]]:
+    """Each group paired with those that have the most links to it, for each row of the smaller of the two.
+
+    The pairs of least reach come first.
+    """
     closeness = links / np.maximum(np.minimum.outer(sizes, sizes), 1)
     np.fill_diagonal(closeness, 0)
     is_close = np.zeros(links.shape, bool)
     closest = np.argsort(-closeness, axis=1, kind="stable")[:, :_N_CONTACTS]
     np.put_along_axis(is_close, closest, True, axis=1)
     pairs = np.argwhere(np.triu(is_close | is_close.T) & (closeness > 0))
-    order = np.argsort(-closeness[tuple(pairs.T)], kind="stable")
+    order = np.argsort(reaches[tuple(pairs.T)], kind="stable")
     return [(first, second) for first, second in pairs[order].tolist()]

@@ -10,15 +10,14 @@ _NAMES = {
     "gmm": "a Gaussian mixture",
     "mst": "a cut of the spanning tree",
     "spectral": "spectral clustering",
-    "hdbscan": "HDBSCAN",
 }
 
 
 def describe(candidate: Candidate, winner: Candidate | None) -> dict[str, Any]:
     """An entry of `candidates_`."""
     return {
-        "method": candidate.recipe.method,
-        "options": dict(candidate.recipe.options),
+        "method": candidate.setting.method,
+        "options": dict(candidate.setting.options),
         "n_pieces": len(candidate.owners),
         "n_apart": candidate.verdict.n_groups,
         "evidence": candidate.verdict.weakest,
@@ -34,7 +33,7 @@ def no_groups(n_tried: int) -> str:
 
 def why(winner: Candidate, is_count_given: bool) -> str:
     k = winner.n_groups
-    name = _NAMES[winner.recipe.method]
+    name = _NAMES[winner.setting.method]
     n_apart = winner.verdict.n_groups
     if not is_count_given:
         sentences = [f"{k} groups, with a gap or a valley of low density between them, found by {name}."]
