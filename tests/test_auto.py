@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputax
-from gputax.auto.estimator import AutoClustering
+from gputax import AutoClustering
 from gputax.backend import as_host
 
 CENTRES = np.array([[10, 0], [0, 10], [-10, -10]])
@@ -93,6 +93,8 @@ def test_outliers_neither_count_as_groups_nor_hide_them(k):
     assert model.n_clusters_ == 3
     assert adjusted_rand_score(truth, model.labels_[:-3]) == 1
     assert "3 outliers" in model.reason_
+    assert (model.labels_[-3:] == -1).tolist() == [k == "auto"] * 3
+    assert (model.predict([[0, 0], [10, 3], [0, 99]]) == -1).tolist()[1:] == [False, k == "auto"]
 
 
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "mahalanobis", "gower"])
@@ -101,6 +103,7 @@ def test_other_metrics(metric):
     model = fit(X, metric=metric)
     assert adjusted_rand_score(truth, model.labels_) == 1
     assert np.array_equal(model.predict(X[::2]), model.labels_[::2])
+    assert model.labels_.min() == 0
 
 
 def test_gower_takes_text_and_gaps():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sklearn.mixture
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import special_ortho_group
@@ -129,6 +129,7 @@ def bands(d, k, seed, rotated=True):
     k=st.integers(2, 6),
     covariance_type=st.sampled_from(COVARIANCE_TYPES[:3]),
 )
+@example(seed=131, d=2, k=6, covariance_type="diag")  # slices of one band, with a third between them
 def test_one_start_finds_parallel_bands(seed, d, k, covariance_type):
     X, truth = bands(d, k, seed, rotated=covariance_type != "diag")
     labels = GaussianMixture(k, covariance_type=covariance_type, random_state=seed).fit_predict(X)

@@ -133,7 +133,7 @@ def test_in_a_browser(tmp_path):
 
 def test_a_method_that_misses_the_groups_is_not_taken_for_the_data():
     page, _ = run_report(WINE, "--method", "centroid")
-    assert "no clear groups in the 178 rows, but k-means finds 3" in page
+    assert "The 178 rows hold at least 3 groups, but this method" in page
 
 
 def test_noise_is_listed_but_counts_for_no_group():

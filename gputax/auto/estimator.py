@@ -1,6 +1,8 @@
 """`AutoClustering`: samples the data, has the search choose on that sample, and labels all rows."""
 
+import math
 import warnings
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from gputax.auto.search import Candidate, CandidateSearch, one_centre
 from gputax.backend import Array, Job, entry_point, move_to, slices, store
 from gputax.checks import check_clusters
 from gputax.data import (
+    NOISE,
     ArrayLike,
     DenseDataset,
     DistanceSource,
@@ -41,16 +44,11 @@ _TYPICAL_GROUPS = 8  # for the choice of a backend
     Saved("estimator_", "the chosen model"),
     Saved("reason_"),
     Saved("candidates_"),
-    Saved(
-        "owners",
-        "the group of each exemplar, or else of each of the chosen model's clusters",
-        "m",
-        attribute="_owners",
-    ),
-    Saved(
-        "exemplar_ids", "the rows by the nearest of which new ones are labelled", "m", True, "_exemplar_ids"
-    ),
-    Saved("fitted_rows", "those rows", optional=True, attribute="_fitted_rows", record=FittedRows),
+    Saved("owners", "the group of each of its clusters, or else of each exemplar", "o", attribute="_owners"),
+    Saved("exemplar_ids", "the rows from which new ones are measured", "m", attribute="_exemplar_ids"),
+    Saved("uses_estimator", "whether the chosen model labels rows", attribute="_uses_estimator"),
+    Saved("reach", "a row that is farther from every exemplar is noise", attribute="_reach"),
+    Saved("fitted_rows", "the exemplars", optional=True, attribute="_fitted_rows", record=FittedRows),
 )
 class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     """Find groups of any shape, choosing the method and the number of groups by evidence.
@@ -79,8 +77,8 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     Attributes
     ----------
     labels_ : int32 array of shape (n_samples,)
-        The group of each row, from 0. Outliers have no say in the choice, but get a group too. It is a CuPy
-        array if X lay on a GPU.
+        The group of each row, from 0. If `n_clusters` is "auto" and there are groups, a row that lies far
+        outside all of them is noise, with the label -1. It is a CuPy array if X lay on a GPU.
     n_clusters_ : int
         The number of groups. 1 means that no structure was found.
     method_ : str
@@ -94,7 +92,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     candidates_ : list of dict
         What was tried, in order. Each has the "method" and its "options"; "n_pieces", its number of
         clusters; "n_apart", the groups that are left when pieces without a gap or valley are joined;
-        "evidence", the least between two of those, where 1 is proof and 2 is the most; "links_cut", the
+        "evidence", the least between two of those, from 1 for proof up to 3, or None; "links_cut", the
         share of a group's links to nearest neighbours that leave it; a "score", which ranks candidates with
         equally many groups; and whether it was "chosen".
     backend_ : str
@@ -123,7 +121,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     (2, 'mst')
     """
 
-    _exemplar_ids: np.ndarray | None
+    _exemplar_ids: np.ndarray
     _fitted_rows: FittedRows | None
 
     def __init__(
@@ -179,6 +177,8 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     def predict(self, X: ArrayLike, *, out: ArrayLike = None) -> Array:
         """Label rows by the chosen model, or if that has no centres, by the nearest fitted row.
 
+        As in `labels_`, a row that lies far outside all the groups may get -1.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
@@ -203,7 +203,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         if self._streams:
             return self._map_rows(X, type(self)._labels, None, out, np.int32)
         nearest = nearest_fitted(self, X, columns=self._exemplar_ids)
-        labels = self._owners[nearest.indices[:, 0]]
+        labels = self._owners_within_reach(nearest.distances[:, 0], nearest.indices[:, 0])
         if out is None:
             return move_to(labels, nearest.device)
         store(check_out(out, labels.shape, "i", []), ..., labels)
@@ -232,13 +232,12 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
                 ids = draw_ids(n, _SAMPLE_ROWS, k, rng)
                 rows = dataset.take_rows(ids)
                 self._choose(Sample.of_rows(ids, rows, self.metric), n, k, rng)
-                places = self._exemplar_places(ids)
-                self._fitted_rows = None if places is None else FittedRows(rows[places], {}, None)
+                self._fitted_rows = FittedRows(rows[np.searchsorted(ids, self._exemplar_ids)], {}, None)
             else:
                 ids = draw_ids(n, _MATRIX_ROWS, k, rng)
                 with open_distances(dataset.take_rows(ids), self.metric, options, self.backend) as source:
                     self._choose(self._sample_of(source, np.arange(len(ids)), ids), n, k, rng)
-                    self._fitted_rows = FittedRows.of(source, self._exemplar_places(ids))
+                    self._fitted_rows = FittedRows.of(source, np.searchsorted(ids, self._exemplar_ids))
             self.backend_ = dataset.backend_name
             self.labels_ = dataset.output_labels(None, self._detached(type(self)._labels))
 
@@ -249,14 +248,13 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
             self._choose(self._sample_of(source, ids, ids), source.n, k, rng)
             self._fitted_rows = FittedRows.of(source, self._exemplar_ids)
             self.backend_ = source.backend.name
-            self.labels_ = source.as_output(self._owners[_nearest_among(source, self._exemplar_ids)])
+            self.labels_ = source.as_output(
+                self._owners_within_reach(*_nearest_among(source, self._exemplar_ids))
+            )
 
     def _sample_of(self, source: DistanceSource, places: np.ndarray, ids: np.ndarray) -> Sample:
         distances = source.backend.to_host(source.distance_rows(places)(slice(None)))
         return Sample.of_distances(ids, source.to_user_units(distances), self.backend)
-
-    def _exemplar_places(self, ids: np.ndarray) -> np.ndarray | None:
-        return None if self._exemplar_ids is None else np.searchsorted(ids, self._exemplar_ids)
 
     def _choose(self, drawn: Sample, n: int, k: int | None, rng: np.random.Generator) -> None:
         """Set all that the fit gives, but for the labels and the exemplars' rows."""
@@ -289,38 +287,48 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         self.method_ = winner.setting.method if winner else "none"
         self.estimator_ = winner.fitted_estimator() if winner else one_centre(sample, self.backend)
         self._set_rule(sample, winner, is_whole=len(drawn.ids) == n)
+        finds_noise = winner is not None and k is None
+        exemplars = np.searchsorted(sample.ids, self._exemplar_ids)
+        self._reach = sample.reach(exemplars, self.metric, self.backend) if finds_noise else math.inf
 
     def _set_rule(self, sample: Sample, winner: Candidate | None, is_whole: bool) -> None:
         """Set how rows get their groups: by the chosen model's `predict`, or by their nearest exemplar."""
+        self._uses_estimator = self.method_ in ("kmeans", "gmm")
         if winner is None:
             self._exemplar_ids = sample.ids[:1]
             self._owners = np.zeros(1, np.int32)
             return
-        numbers = appearance_numbers(winner.labels, winner.n_groups)
-        if self.method_ in ("kmeans", "gmm"):
-            self._exemplar_ids = None
-            self._owners = numbers[winner.owners]
-            return
-        if self.method_ == "kmedoids":
+        if self._uses_estimator:
+            places = sample.landmarks(winner.pieces)
+        elif self.method_ == "kmedoids":
             places = self.estimator_.medoid_indices_
         else:
             places = sample.distinct() if is_whole else sample.condensed(winner.labels, self.backend)
         self._exemplar_ids = sample.ids[places]
-        self._owners = numbers[winner.labels[places]]
+        numbers = appearance_numbers(winner.labels, winner.n_groups)
+        self._owners = numbers[winner.owners if self._uses_estimator else winner.labels[places]]
 
     def _labels(self, block: DenseDataset) -> Array:
-        xp = block.backend.xp
-        if self._fitted_rows is None:
-            places = self.estimator_.predict(block.values)
-        else:
-            places = self._fitted_rows.nearest(block.values, self.metric, block.backend.name)[1][:, 0]
-        return xp.asarray(self._owners)[xp.asarray(places)]
+        assert self._fitted_rows is not None
+        distances, indices = self._fitted_rows.nearest(block.values, self.metric, block.backend.name)
+        places = self.estimator_.predict(block.values) if self._uses_estimator else indices[:, 0]
+        return self._owners_within_reach(distances[:, 0], places, block.backend.xp)
+
+    def _owners_within_reach(self, distances: Array, places: Array, xp: ModuleType = np) -> Array:
+        """The groups of rows at these distances from their nearest exemplars. `places` index `_owners`."""
+        labels = xp.asarray(self._owners)[xp.asarray(places)]
+        labels[xp.asarray(distances) > self._reach] = NOISE
+        return labels
 
 
-def _nearest_among(source: DistanceSource, ids: np.ndarray | None) -> np.ndarray:
-    """For each object of the source, the place in `ids` of its nearest."""
-    assert ids is not None
+def _nearest_among(source: DistanceSource, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each object of the source, the distance to its nearest among `ids`, and that one's place."""
     backend = source.backend
     distance_rows = source.distance_rows(np.arange(source.n), ids)
-    blocks = slices(source.n, max(backend.scratch // len(ids), 1))
-    return np.concatenate([backend.to_host(distance_rows(block).argmin(axis=1)) for block in blocks])
+    distances = np.empty(source.n)
+    places = np.empty(source.n, np.intp)
+    for rows in slices(source.n, max(backend.scratch // len(ids), 1)):
+        block = distance_rows(rows)
+        distances[rows] = backend.to_host(block.min(axis=1))
+        places[rows] = backend.to_host(block.argmin(axis=1))
+    return source.to_user_units(distances), places

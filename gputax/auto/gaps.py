@@ -18,11 +18,12 @@ _GAP_FACTORS = np.array([2, 4, 8])
 _SADDLE_COUNTS = np.array([2, 4, 8, 16, 32, 64])
 _DENSE_SHARE = 0.25  # of a group's rows, which stand for its peak; the densest row alone is too noisy
 _PEAK_ROWS = 400  # of a group, from which that share is found
-_SMOOTHING = 5  # balls to the smaller group
+_BALLS_PER_GROUP = 5
+_MIN_BALL = 4  # rows
 _MAX_BALL = 64  # rows
 _BORDER_SHARE = 0.3  # of a ball's rows that are the other group's, if it lies on the border
 _TOP_SHARE = 0.1  # of a group's rows, the densest, which stand for its inside
-_DIP = float(__import__("os").environ.get("DIP",1.12))  # times the radius inside, from which the border is sparser
+_DIP = 1.12  # times the radius inside, from which the border is sparser
 
 
 class Neighbours(NamedTuple):
@@ -122,12 +123,17 @@ def touch_densely(first: np.ndarray, second: np.ndarray) -> bool:
     plane = np.concatenate(groups) @ np.column_stack([along, across])
 
     is_first = np.arange(len(plane)) < len(groups[0])
-    rank = min(max(min(map(len, groups)) // _SMOOTHING, 4), _MAX_BALL)
+    rank = ball_rank(min(map(len, groups)))
     distances, indices = KDTree(plane).query(plane, rank + 1)
     radii = distances[:, -1]
     is_border = (is_first[indices] != is_first[:, None]).mean(axis=1) >= _BORDER_SHARE
     inside = np.sqrt(np.quantile(radii[is_first], _TOP_SHARE) * np.quantile(radii[~is_first], _TOP_SHARE))
     return bool(radii[is_border].min(initial=np.inf) < _DIP * inside)
+
+
+def ball_rank(n_rows: int) -> int:
+    """The neighbour whose distance gives a smooth density in a group of that size."""
+    return min(max(n_rows // _BALLS_PER_GROUP, _MIN_BALL), _MAX_BALL)
 
 
 def _peak_radii(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:

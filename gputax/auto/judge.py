@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputax.auto.gaps import N_NEIGHBOURS, Neighbours, Side, gap_evidence, saddle_evidence, touch_densely
+from gputax.auto.gaps import (
+    N_NEIGHBOURS,
+    Neighbours,
+    Side,
+    ball_rank,
+    gap_evidence,
+    saddle_evidence,
+    touch_densely,
+)
+from gputax.auto.likelihood import classification_likelihood
 from gputax.backend import as_host
 from gputax.distance import nearest
 from gputax.validity.coordinates import label_free_coordinates, radii
@@ -29,7 +38,11 @@ _CONTACT_RANKS = 32  # groups touch if a row of one is among this many neighbour
 _N_CONTACTS = 3  # of each group, the closest ones, against which it is tested
 _CORE_RANK = 2  # of the neighbour that gives a row's core distance
 _LINK_RANKS = 10  # the neighbours to which a row counts as linked
-_CENTRE_RANK = 5  # of the neighbour by which a group's centre is compared with its rows
+
+# A group's shape is told by the share of its rows that lie more densely than its centre.
+_HOLLOW = 0.9
+_PEAKED = 0.2
+_HOLLOW_RANK = 5  # of the neighbour that tells a hollow; a thin shape needs a low one
 
 
 class Verdict(NamedTuple):
@@ -97,24 +110,7 @@ class Judge:
         return float(1 - kept.mean())
 
     def log_likelihood(self, labels: np.ndarray) -> float:
-        """Of a row and its label, if each group is a Gaussian; up to a constant, and less Akaike's penalty.
-
-        The groups have one covariance or their own, whichever is better.
-        """
-        labels = labels[self._counted]
-        n, d = self._points.shape
-        names, sizes = np.unique(labels, return_counts=True)
-        groups = (self._points[labels == name] for name in names)
-        scatters = np.array([each.T @ each for each in (group - group.mean(axis=0) for group in groups)])
-        pooled = scatters.sum(axis=0) / n + 1e-9 * self._points.var(axis=0).mean() * np.eye(d)
-        shared = -n * (np.linalg.slogdet(pooled)[1] + d) / 2
-
-        # d + 1 rows of the pooled covariance keep a small group from being flat.
-        covariances = (scatters + (d + 1) * pooled) / (sizes + d + 1)[:, None, None]
-        squares = np.linalg.solve(covariances, scatters).trace(axis1=1, axis2=2).sum()
-        own = -(sizes @ np.linalg.slogdet(covariances)[1] + squares) / 2
-        own -= (len(sizes) - 1) * d * (d + 1) / 2
-        return float(max(shared, own) + sizes @ np.log(sizes / n) - len(sizes) * (d + 1)) / n
+        return classification_likelihood(self._points, labels[self._counted])
 
     def _links(self, labels: np.ndarray, k: int, n_ranks: int) -> np.ndarray:
         """(k, k): the weight of the links from each group to each. The r-th neighbour weighs 1 / r."""
@@ -142,33 +138,54 @@ class Judge:
             return 0
         key = hash(first_rows.tobytes()), hash(second_rows.tobytes())
         if key not in self._known:
-            self._known[key] = self._weigh(
+            evidence = self._weigh(
                 Side.of(self._neighbours, labels, first, second),
                 Side.of(self._neighbours, labels, second, first),
             )
+            # Among many groups, chance gives some a weak valley. So what falls short of proof needs a second.
+            if SUPPORT <= evidence < PROOF and not self._fit_better_apart(first_rows, second_rows):
+                evidence = 0
+            self._known[key] = evidence
         return self._known[key]
 
     def _weigh(self, first: Side, second: Side) -> float:
         n, n_neighbours = self._neighbours.indices.shape
-        gap = gap_evidence(first, second, n_neighbours) / (_STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n))
+        gap = gap_evidence(first, second, n_neighbours) / (
+            _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n)
+        )
         saddle = saddle_evidence(self._neighbours, first, second) / _STRONG_SADDLE
-        if not (self._is_solid(first.rows) and self._is_solid(second.rows)):
-            return max(gap, saddle / _CURVE_HANDICAP)
+        if self._is_hollow(first.rows) or self._is_hollow(second.rows):
+            return max(gap, saddle / _CURVE_HANDICAP)  # between two arcs, a line would show a false valley
         evidence = max(gap, saddle)
         if evidence >= AMPLE:
             return evidence
         line = self._lines.between(self._counted[first.rows], self._counted[second.rows]) / STRONG
-        if line <= max(evidence, SUPPORT) or touch_densely(self._points[first.rows], self._points[second.rows]):
+        if line <= max(evidence, SUPPORT):
             return evidence
-        return line
+        # Flat groups may be parts of one bent shape, so a valley between them must show on the border too.
+        are_peaked = self._is_peaked(first.rows) and self._is_peaked(second.rows)
+        if are_peaked or not touch_densely(self._points[first.rows], self._points[second.rows]):
+            return line
+        return evidence
 
-    def _is_solid(self, rows: np.ndarray) -> bool:
-        """Whether the group's centre lies amid its rows. Between two arcs, a line shows a false valley."""
-        points = self._points[rows]
-        rank = min(_CENTRE_RANK, len(rows) - 1) - 1
-        from_centre = np.partition(radii(points - points.mean(axis=0)), rank)[rank]
-        from_rows = np.sort(self._neighbours.distances[rows, rank])
-        return bool(from_centre <= from_rows[int(0.9 * len(rows))])
+    def _fit_better_apart(self, first_rows: np.ndarray, second_rows: np.ndarray) -> bool:
+        """Whether two Gaussians describe the rows clearly better than one, though their labels cost extra."""
+        points = self._points[np.concatenate([first_rows, second_rows])]
+        labels = np.repeat([0, 1], [len(first_rows), len(second_rows)])
+        gain = classification_likelihood(points, labels) - classification_likelihood(points, 0 * labels)
+        return gain * len(points) > math.log(len(self._points))  # the search had about so many places to cut
+
+    def _is_hollow(self, rows: np.ndarray) -> bool:
+        return self._share_denser(rows, self._points[rows].mean(axis=0), _HOLLOW_RANK) > _HOLLOW
+
+    def _is_peaked(self, rows: np.ndarray) -> bool:
+        return self._share_denser(rows, np.median(self._points[rows], axis=0), ball_rank(len(rows))) < _PEAKED
+
+    def _share_denser(self, rows: np.ndarray, centre: np.ndarray, rank: int) -> float:
+        """The share of a group's rows whose neighbour of that rank is nearer than its centre's is."""
+        place = min(rank, len(rows) - 1) - 1
+        from_centre = np.partition(radii(self._points[rows] - centre), place)[place]
+        return float((self._neighbours.distances[rows, place] < from_centre).mean())
 
 
 def _contacts(links: np.ndarray, sizes: np.ndarray, reaches: np.ndarray) -> list[tuple[int, int]]:

@@ -20,7 +20,7 @@ def describe(candidate: Candidate, winner: Candidate | None) -> dict[str, Any]:
         "options": dict(candidate.setting.options),
         "n_pieces": len(candidate.owners),
         "n_apart": candidate.verdict.n_groups,
-        "evidence": candidate.verdict.weakest,
+        "evidence": candidate.verdict.weakest if candidate.verdict.n_groups > 1 else None,
         "links_cut": candidate.links_cut,
         "score": candidate.score,
         "chosen": candidate is winner,
@@ -63,7 +63,7 @@ def basis(n_rows: int, n_sampled: int, n_outliers: int) -> str:
     """On which rows the choice rests; empty if on all."""
     text = f" The choice was made on {n_sampled:,} of the {n_rows:,} rows." if n_sampled < n_rows else ""
     if n_outliers == 1:
-        text += " 1 outlier had no say, and was labelled afterwards."
+        text += " 1 outlier had no say in the choice."
     elif n_outliers:
-        text += f" {n_outliers:,} outliers had no say, and were labelled afterwards."
+        text += f" {n_outliers:,} outliers had no say in the choice."
     return text

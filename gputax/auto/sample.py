@@ -1,5 +1,6 @@
 """The rows on which the choice is made: a sample of the data on the host, less its outliers."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,8 @@ CENTRE_METRICS = {"euclidean": "euclidean", "l2": "euclidean", "sqeuclidean": "e
 
 _SCALED_AXES = 20  # of classical scaling
 _EXEMPLARS = 1000
+_LANDMARKS = 16
+_NOISE_RADII = 2
 _OUTLIER_RANK = 10
 _OUTLIER_RATIO = 4
 
@@ -70,6 +73,23 @@ class Sample:
         if is_kept.all() or is_kept.sum() < least:
             return self
         return self.take(np.flatnonzero(is_kept[places]))
+
+    def landmarks(self, labels: np.ndarray) -> np.ndarray:
+        """The places of a few rows that are spread over the sample, with one at least for each label."""
+        _, firsts = np.unique(labels, return_index=True)
+        return np.union1d(firsts, np.arange(0, len(labels), len(labels) // _LANDMARKS + 1))
+
+    def reach(self, exemplars: np.ndarray, metric: str, backend: str) -> float:
+        """The distance from the exemplars beyond which a row is noise, under the user's metric.
+
+        It is a multiple of the radius at which balls about a few of them hold the whole sample.
+        """
+        centres = exemplars[:: len(exemplars) // (2 * _LANDMARKS) + 1]
+        if self.metric == "precomputed":
+            radius = self.data[:, centres].min(axis=1).max()
+        else:
+            radius = nearest(self.data, self.data[centres], metric=metric, backend=backend)[0].max()
+        return _NOISE_RADII * float(radius) or math.inf
 
     def condensed(self, labels: np.ndarray, backend: str) -> np.ndarray:
         """The places of few rows, the nearest of which gives every row of the sample its label.

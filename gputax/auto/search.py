@@ -38,6 +38,7 @@ _MAX_MIXTURE_PIECES = 5  # on the ladder, since mixtures are slow
 _MAX_MIXTURE_FEATURES = 50
 
 _CUT_FLOOR = 0.004  # shares of links cut that are under this are alike
+_MISFIT = 3  # in the log-likelihood of a row
 _SPECTRAL_HANDICAP = 1  # it minimises the very cut that the score measures
 
 
@@ -81,12 +82,28 @@ class Candidate:
         return self.judge.links_cut(self.labels)
 
     @cached_property
+    def log_likelihood(self) -> float:
+        return self.judge.log_likelihood(self.labels)
+
+    @cached_property
     def score(self) -> float:
         """Ranks candidates with equally many groups: they should cut few links, fit well and be apart."""
         few_cuts = -math.log(self.links_cut + _CUT_FLOOR)
         share_apart = self.verdict.n_groups / self.n_groups
         handicap = _SPECTRAL_HANDICAP if self.setting.method == "spectral" else 0
-        return few_cuts + self.judge.log_likelihood(self.labels) / 2 + share_apart - handicap
+        return few_cuts + self.log_likelihood / 2 + share_apart - handicap
+
+    def is_corrected_by(self, other: "Candidate") -> bool:
+        """Whether the rows on which they differ fit far better in the other, which has as many groups.
+
+        In the sparse tail of a long group, links lead to the wrong one, and the score would follow them.
+        """
+        k = self.n_groups
+        shares = np.bincount(self.labels * k + other.labels, minlength=k * k).reshape(k, k) / len(self.labels)
+        differing = 1 - min(shares.max(axis=0).sum(), shares.max(axis=1).sum())
+        return bool(
+            other.log_likelihood - self.log_likelihood > _MISFIT * max(differing, 1 / len(self.labels))
+        )
 
     def fitted_estimator(self) -> Any:
         """The estimator with this candidate's number of pieces. One tree serves every number."""
@@ -96,6 +113,12 @@ class Candidate:
         tree.n_clusters = tree.n_clusters_ = len(self.owners)
         tree.labels_ = self.pieces
         return tree
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    """The one with the highest score, of those that no other corrects. All have equally many groups."""
+    ranked = sorted(candidates, key=lambda each: -each.score)
+    return next(each for each in ranked if not any(map(each.is_corrected_by, candidates)))
 
 
 def one_centre(sample: Sample, backend: str) -> Any:
@@ -120,8 +143,7 @@ class CandidateSearch:
     def with_count(self, k: int) -> Candidate:
         """The best candidate with exactly k groups."""
         candidates = [self._fit(setting, k, joins=False) for setting in self._settings(k)]
-        complete = [each for each in candidates if len(np.unique(each.pieces)) == k]
-        return max(complete, key=lambda each: each.score)
+        return _best([each for each in candidates if len(np.unique(each.pieces)) == k])
 
     def without_count(self) -> Candidate | None:
         """The best candidate whose groups are all apart, or None if nothing proves that there are groups."""
@@ -130,7 +152,7 @@ class CandidateSearch:
             return None
         k = max(proved, key=lambda each: each.entropy).n_groups
         rivals = [self._fit(setting, k, joins=True) for setting in self._settings(k)]
-        return max((each for each in rivals + proved if each.n_groups == k), key=lambda each: each.score)
+        return _best([each for each in rivals + proved if each.n_groups == k])
 
     def _is_proved(self, candidate: Candidate) -> bool:
         k = candidate.n_groups

@@ -27,7 +27,7 @@ from gputax.data.inputs import (
     orient,
     working_dtype,
 )
-from gputax.data.labels import appearance_numbers, by_first_appearance, renumber
+from gputax.data.labels import NOISE, appearance_numbers, by_first_appearance, renumber
 from gputax.data.opening import map_rows, open_dataset, open_dense
 from gputax.data.operands import DistanceOperands
 from gputax.data.rounding import FLOAT32_LIMIT, is_constant, within_range
@@ -37,6 +37,7 @@ from gputax.data.whitening import Whitener, check_covariance_fits, inverse_root,
 
 __all__ = [
     "FLOAT32_LIMIT",
+    "NOISE",
     "VOID",
     "AnyDataset",
     "ArrayLike",

@@ -4,6 +4,8 @@ import numpy as np
 
 from gputax.backend import slices
 
+NOISE = -1  # the label of rows in no cluster
+
 _BLOCK_ROWS = 1 << 16
 
 
@@ -18,7 +20,7 @@ def by_first_appearance(labels: np.ndarray) -> np.ndarray:
 
 def renumber(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """`numbers[labels]`, in which noise stays -1."""
-    return np.append(numbers, np.int32(-1))[labels]
+    return np.append(numbers, np.int32(NOISE))[labels]
 
 
 def appearance_numbers(labels: np.ndarray, n_clusters: int) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend import run_loop
+from gputax.data import NOISE
 from gputax.hierarchy.trees import find_roots
 
-NOISE = -1
 _ROOT = 0
 _STAYS = -1  # the exit of a node that still is a cluster
 _STEP_COST = 4  # of the loops here, in steps of a simple one

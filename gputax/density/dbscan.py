@@ -8,8 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputax.backend import Array, as_host, entry_point, move_to
 from gputax.checks import check_count, check_number
-from gputax.data import ArrayLike, DistanceSource, as_array, check_weights
-from gputax.density.condensed import NOISE
+from gputax.data import NOISE, ArrayLike, DistanceSource, as_array, check_weights
 from gputax.density.reachable import reachable_clusters
 from gputax.estimator import DistanceEstimator
 from gputax.fitted_rows import FittedRows, nearest_fitted

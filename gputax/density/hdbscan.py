@@ -7,8 +7,8 @@ from sklearn.base import ClusterMixin
 
 from gputax.backend import Array, as_host, entry_point, move_to
 from gputax.checks import check_choice, check_clusters, check_count, check_number
-from gputax.data import ArrayLike, by_first_appearance
-from gputax.density.condensed import NOISE, CondensedTree, Selection
+from gputax.data import NOISE, ArrayLike, by_first_appearance
+from gputax.density.condensed import CondensedTree, Selection
 from gputax.density.merges import linkage_matrix
 from gputax.estimator import DistanceEstimator
 from gputax.fitted_rows import FittedRows, nearest_fitted

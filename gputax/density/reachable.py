@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputax.backend import NO_GROUP, REMOVED, Array, Backend, Neighbourhoods
-from gputax.density.condensed import NOISE
+from gputax.data import NOISE
 from gputax.hierarchy.trees import find_roots
 from gputax.progress import Tick
 

@@ -21,14 +21,17 @@ def bridges_valley(rows: np.ndarray, old_labels: np.ndarray, new_labels: np.ndar
     successors = contingency.argmax(axis=1)
     mostly_whole = np.flatnonzero(2 * contingency.max(axis=1) > contingency.sum(axis=1))
     for first, second in itertools.combinations(mostly_whole, 2):
-        are_joined = successors[first] == successors[second]
-        if are_joined and _has_valley(rows[old_labels == first], rows[old_labels == second]):
+        if successors[first] != successors[second]:
+            continue
+        # The new cluster's other rows may fill what looks like a valley.
+        is_counted = (old_labels == first) | (old_labels == second) | (new_labels == successors[first])
+        if _has_valley(rows[old_labels == first], rows[old_labels == second], rows[is_counted]):
             return True
     return False
 
 
-def _has_valley(first_rows: np.ndarray, second_rows: np.ndarray) -> bool:
-    """Whether a histogram along the line between the two medians dips clearly between them."""
+def _has_valley(first_rows: np.ndarray, second_rows: np.ndarray, counted_rows: np.ndarray) -> bool:
+    """Whether a histogram of rows along the line between the two medians dips clearly between them."""
     start = np.median(first_rows, axis=0)
     stop = np.median(second_rows, axis=0)
     # Each feature is measured in its mean deviation within the clusters. One without any does not count.
@@ -37,7 +40,7 @@ def _has_valley(first_rows: np.ndarray, second_rows: np.ndarray) -> bool:
     length = (stop - start) @ direction
     if length == 0:
         return False
-    positions = (np.concatenate([first_rows, second_rows]) - start) @ direction / length
+    positions = (counted_rows - start) @ direction / length
     counts, _ = np.histogram(positions, _BIN_EDGES)
     lower_peak = min(counts[0], counts[-1])
     noise = math.sqrt(2 * lower_peak)  # the standard deviation of a difference of two such counts

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from gputax import plot
-from gputax.data import takes_mixed_columns
+from gputax.data import NOISE, takes_mixed_columns
 from gputax.report.document import (
     WORKBOOK_ONLY,
     Block,
@@ -19,7 +19,7 @@ from gputax.report.document import (
     join_words,
     square_page_rows,
 )
-from gputax.report.study import NOISE, Study
+from gputax.report.study import Study
 from gputax.similarity import Correlation
 from gputax.similarity.correlations import ZONES
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gputax.data import z_scores
+from gputax.data import NOISE, z_scores
 from gputax.report.document import count_noun, join_words
-from gputax.report.study import NOISE, Study
+from gputax.report.study import Study
 
 # Mean Jaccard indices, by the guidelines of `clusterboot` in R's fpc.
 TRUSTED_JACCARD = 0.6  # under it, a group is in doubt
@@ -76,8 +76,8 @@ def _verdict(study: Study) -> str:
         return verdict
     if study.k == best_k and study.misses_groups:
         return (
-            f"The {rows} hold {best_k} groups, but this method's {groups} do not follow the valleys between "
-            "them. Try --method auto."
+            f"The {rows} hold at least {max(best_k, study.kmeans_best_k)} groups, but this method's {groups} "
+            "do not follow the valleys between them. Try --method auto."
         )
     if study.k == best_k:
         return f"The {rows} fall into {groups}."

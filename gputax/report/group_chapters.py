@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputax import plot
+from gputax.data import NOISE
 from gputax.report.document import DEFAULT_ROWS, WORKBOOK_ONLY, Block, Picture, Sheet, square_page_rows
 from gputax.report.findings import STABLE_JACCARD, TRUSTED_JACCARD
-from gputax.report.study import NOISE, Study
+from gputax.report.study import Study
 
 _CRITERION_HEADINGS = {
     "groups": "groups with valleys",

@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gputax import hierarchy, plot
+from gputax.data import NOISE
 from gputax.report.document import WORKBOOK_ONLY, Block, Picture, Sheet, join_words
-from gputax.report.study import MAX_COMPONENTS, NOISE, Study
+from gputax.report.study import MAX_COMPONENTS, Study
 
 _FAITHFUL_SHARE = 0.8  # of the variance; a projection that holds less may hide the gaps between groups
 _MAX_WIDE_ELLIPSES = 8  # more would hide each other

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from gputax import distance, hierarchy, similarity, validity
 from gputax.data import (
+    NOISE,
     ArrayLike,
     by_first_appearance,
     column_moments,
@@ -30,7 +31,6 @@ from gputax.validity.resampling import pairwise_rand_indices
 from gputax.validity.subsets import take_objects
 
 MAX_COMPONENTS = 40
-NOISE = -1  # the label of rows in no group
 _N_RESAMPLES = 20  # for the groups' stability
 _N_SLOW_RESAMPLES = 3
 _MAX_GROUPS = 500
@@ -197,7 +197,7 @@ class Study:
     @property
     def misses_groups(self) -> bool:
         """Whether the best k was counted in a finer fit, since the method's fit for that k cuts elsewhere."""
-        if self.recipe.method == "auto":
+        if self.recipe.method == "auto" or self.choice.best_k == 1:
             return False
         table = self.choice.table
         return bool((table["groups"][table["k"] == self.choice.best_k] < self.choice.best_k).any())
