@@ -4,7 +4,7 @@ With k given, every method is fitted once, and the best score wins. Otherwise:
 
 1. Cut the rows into ever more pieces by several methods, and join the pieces that nothing parts.
 2. If no result has proof of a gap or a valley, there is one group.
-3. Else the finest result sets k. Every method is fitted for that k, and the best score wins.
+3. Else the most detailed result sets k. Every method is fitted for that k, and the best score wins.
 """
 
 import math
@@ -32,7 +32,7 @@ _GAP_SEEKERS = ("mst", "spectral")  # their borders follow chance gaps too, so e
 
 _LADDER = (2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135)  # the numbers of pieces that are tried
 _ALWAYS_UP_TO = 12  # pieces
-_PIECES_PER_GROUP = 3  # beyond that, the ladder ends at so many for each group that was found
+_PIECES_PER_GROUP = 3  # beyond that, the ladder ends at so many for each group of the best result
 _MIN_ROWS_PER_PIECE = 10  # on average
 _MAX_MIXTURE_PIECES = 5  # on the ladder, since mixtures are slow
 _MAX_MIXTURE_FEATURES = 50
@@ -72,10 +72,15 @@ class Candidate:
     def n_groups(self) -> int:
         return int(self.owners.max()) + 1
 
-    @property
-    def entropy(self) -> float:
-        """How finely the rows are divided. Unlike the number of groups, it gains little from a tiny one."""
-        return float(entr(np.bincount(self.labels) / len(self.labels)).sum())
+    @cached_property
+    def detail(self) -> float:
+        """Ranks candidates with unlike numbers of groups.
+
+        The entropy favours the finest, also among shapes that no Gaussian fits. The likelihood's penalty
+        keeps groups in many features, such as topics, from falling into their many small lumps.
+        """
+        entropy = float(entr(np.bincount(self.labels) / len(self.labels)).sum())
+        return 2 * entropy + self.log_likelihood
 
     @cached_property
     def links_cut(self) -> float:
@@ -150,7 +155,7 @@ class CandidateSearch:
         proved = [each for each in self._climb_ladder() if self._is_proved(each)]
         if not proved:
             return None
-        k = max(proved, key=lambda each: each.entropy).n_groups
+        k = max(proved, key=lambda each: each.detail).n_groups
         rivals = [self._fit(setting, k, joins=True) for setting in self._settings(k)]
         return _best([each for each in rivals + proved if each.n_groups == k])
 
@@ -166,9 +171,8 @@ class CandidateSearch:
                 return
             mixtures = self._mixtures[-1:] if k <= _MAX_MIXTURE_PIECES else []
             for setting in (self._centres, *mixtures, *self._tree_settings(k)):
-                candidate = self._fit(setting, k, joins=True)
-                n_found = max(n_found, candidate.n_groups)
-                yield candidate
+                yield self._fit(setting, k, joins=True)
+            n_found = max(self.tried, key=lambda each: each.detail).n_groups
 
     def _settings(self, k: int) -> list[MethodSetting]:
         """The simplest come first, and win ties."""
