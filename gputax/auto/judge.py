@@ -5,6 +5,7 @@ Two groups are apart if any of three tests says so: an empty strip along their b
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +142,7 @@ class Judge:
             evidence = self._weigh(
                 Side.of(self._neighbours, labels, first, second),
                 Side.of(self._neighbours, labels, second, first),
+                (self._counted[labels == other] for other in np.setdiff1d(labels, (first, second))),
             )
             # Among many groups, chance gives some a weak valley. So what falls short of proof needs a second.
             if SUPPORT <= evidence < PROOF and not self._fit_better_apart(first_rows, second_rows):
@@ -148,7 +150,7 @@ class Judge:
             self._known[key] = evidence
         return self._known[key]
 
-    def _weigh(self, first: Side, second: Side) -> float:
+    def _weigh(self, first: Side, second: Side, others: Iterable[np.ndarray]) -> float:
         n, n_neighbours = self._neighbours.indices.shape
         gap = gap_evidence(first, second, n_neighbours) / (
             _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n)
@@ -159,7 +161,7 @@ class Judge:
         evidence = max(gap, saddle)
         if evidence >= AMPLE:
             return evidence
-        line = self._lines.between(self._counted[first.rows], self._counted[second.rows]) / STRONG
+        line = self._lines.between(self._counted[first.rows], self._counted[second.rows], others) / STRONG
         if line <= max(evidence, SUPPORT):
             return evidence
         # Flat groups may be parts of one bent shape, so a valley between them must show on the border too.

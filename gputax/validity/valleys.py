@@ -83,7 +83,9 @@ class ValleyTest:
         is_on_small_sphere = rows.shape[1] in (2, 3) and np.allclose(np.hypot.reduce(rows, axis=1), 1)
         self._unit_vectors = rows if is_on_small_sphere else None
         self._min_rows = np.clip(self._is_counted.sum() // 10, _MIN_TINY_GROUP_ROWS, MIN_GROUP_ROWS)
-        self._known: dict[tuple[int, int], float] = {}  # labellings often share groups
+        # Labellings often share groups, so these are kept by the hashes of their rows.
+        self._summaries: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._known: dict[tuple[int, int], float] = {}
 
     def between(
         self, first_rows: np.ndarray, second_rows: np.ndarray, others: Iterable[np.ndarray] = ()
@@ -147,11 +149,14 @@ class ValleyTest:
         return {label: self._group(rows[labels == label]) for label in large.tolist()}
 
     def _group(self, rows: np.ndarray) -> _Group:
-        spaced = _spaced(len(rows), _FIT_ROWS)
-        points = self._points[rows[spaced]]
-        centre = np.median(points, axis=0)
-        distances = radii(points - centre)
-        return _Group(rows, centre, spaced[distances <= _OUTLYING * np.median(distances)])
+        key = hash(rows.tobytes())
+        if key not in self._summaries:
+            spaced = _spaced(len(rows), _FIT_ROWS)
+            points = self._points[rows[spaced]]
+            centre = np.median(points, axis=0)
+            distances = radii(points - centre)
+            self._summaries[key] = centre, spaced[distances <= _OUTLYING * np.median(distances)]
+        return _Group(rows, *self._summaries[key])
 
     def _weigh(self, first: _Group, second: _Group, groups: Iterable[_Group]) -> float:
         """The other `groups` only guide the search, so a pair keeps its first result when they change."""
