@@ -145,7 +145,7 @@ class Judge:
                 (self._counted[labels == other] for other in np.setdiff1d(labels, (first, second))),
             )
             # Among many groups, chance gives some a weak valley. So what falls short of proof needs a second.
-            if SUPPORT <= evidence < PROOF and not self._fit_better_apart(first_rows, second_rows):
+            if SUPPORT <= evidence < PROOF and not self._are_two_peaks(first_rows, second_rows):
                 evidence = 0
             self._known[key] = evidence
         return self._known[key]
@@ -170,8 +170,10 @@ class Judge:
             return line
         return evidence
 
-    def _fit_better_apart(self, first_rows: np.ndarray, second_rows: np.ndarray) -> bool:
-        """Whether two Gaussians describe the rows clearly better than one, though their labels cost extra."""
+    def _are_two_peaks(self, first_rows: np.ndarray, second_rows: np.ndarray) -> bool:
+        """Whether each group has a peak, and two Gaussians describe them clearly better than one."""
+        if not (self._is_peaked(first_rows) and self._is_peaked(second_rows)):
+            return False
         points = self._points[np.concatenate([first_rows, second_rows])]
         labels = np.repeat([0, 1], [len(first_rows), len(second_rows)])
         gain = classification_likelihood(points, labels) - classification_likelihood(points, 0 * labels)

@@ -80,7 +80,7 @@ class Candidate:
         keeps groups in many features, such as topics, from falling into their many small lumps.
         """
         entropy = float(entr(np.bincount(self.labels) / len(self.labels)).sum())
-        return 2 * entropy + self.log_likelihood
+        return 2 * entropy + self.log_likelihood + self._few_cuts / 3
 
     @cached_property
     def links_cut(self) -> float:
@@ -93,10 +93,13 @@ class Candidate:
     @cached_property
     def score(self) -> float:
         """Ranks candidates with equally many groups: they should cut few links, fit well and be apart."""
-        few_cuts = -math.log(self.links_cut + _CUT_FLOOR)
         share_apart = self.verdict.n_groups / self.n_groups
         handicap = _SPECTRAL_HANDICAP if self.setting.method == "spectral" else 0
-        return few_cuts + self.log_likelihood / 2 + share_apart - handicap
+        return self._few_cuts + self.log_likelihood / 2 + share_apart - handicap
+
+    @property
+    def _few_cuts(self) -> float:
+        return -math.log(self.links_cut + _CUT_FLOOR)
 
     def is_corrected_by(self, other: "Candidate") -> bool:
         """Whether the rows on which they differ fit far better in the other, which has as many groups.
@@ -143,6 +146,7 @@ class CandidateSearch:
         self.seed = int(rng.integers(1 << 31))
         self.judge = Judge(sample.points, rng, backend)
         self.tried: list[Candidate] = []
+        self._most_pieces = max(min(len(sample.ids) // _MIN_ROWS_PER_PIECE, len(sample.distinct())), 2)
         self._trees: dict[MethodSetting, Any] = {}
 
     def with_count(self, k: int) -> Candidate:
@@ -155,19 +159,25 @@ class CandidateSearch:
         proved = [each for each in self._climb_ladder() if self._is_proved(each)]
         if not proved:
             return None
-        k = max(proved, key=lambda each: each.detail).n_groups
+        best = max(proved, key=lambda each: each.detail)
+        for step in (1, -1):  # the best number of centres may lie between the ladder's rungs
+            while 2 <= best.n_groups + step <= self._most_pieces:
+                neighbour = self._fit(self._centres, best.n_groups + step, joins=True)
+                if neighbour.detail <= best.detail or not self._is_proved(neighbour):
+                    break
+                best = neighbour
+        k = best.n_groups
         rivals = [self._fit(setting, k, joins=True) for setting in self._settings(k)]
-        return _best([each for each in rivals + proved if each.n_groups == k])
+        return _best([each for each in (*rivals, *proved, best) if each.n_groups == k])
 
     def _is_proved(self, candidate: Candidate) -> bool:
         k = candidate.n_groups
         return k > 1 and self.judge.join(candidate.labels, k, PROOF).n_groups > 1
 
     def _climb_ladder(self) -> Iterator[Candidate]:
-        most = max(min(len(self.sample.ids) // _MIN_ROWS_PER_PIECE, len(self.sample.distinct())), 2)
         n_found = 1
         for k in _LADDER:
-            if k > min(most, max(_PIECES_PER_GROUP * n_found, _ALWAYS_UP_TO)):
+            if k > min(self._most_pieces, max(_PIECES_PER_GROUP * n_found, _ALWAYS_UP_TO)):
                 return
             mixtures = self._mixtures[-1:] if k <= _MAX_MIXTURE_PIECES else []
             for setting in (self._centres, *mixtures, *self._tree_settings(k)):
