@@ -10,6 +10,7 @@ for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would hold BLA
 
 def main():
     from benchmarks import (
+        auto,
         core_cpu,
         core_gpu,
         density,
@@ -33,6 +34,7 @@ def main():
             core_gpu,
             trees,
             density,
+            auto,
             graphs,
             statistics,
             quality,

@@ -1,4 +1,4 @@
-"""Generated sets with known groups, on which `benchmarks.auto_quality` scores `AutoClustering`.
+"""Generated sets with known groups, on which `benchmarks.auto` scores `AutoClustering`.
 
 A family takes a generator and gives a list of groups of rows. Its sizes and gaps vary with the seed.
 """

@@ -1,4 +1,4 @@
-"""AutoClustering. `python -m benchmarks.auto_quality` runs the same kinds of data over many seeds."""
+"""AutoClustering. `benchmarks.auto` and `benchmarks.single_populations` run such data over many seeds."""
 
 import pickle
 
@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputax
 from gputax import AutoClustering
+from gputax.auto.judge import SUPPORT, Judge
 from gputax.backend import as_host
 
 CENTRES = np.array([[10, 0], [0, 10], [-10, -10]])
@@ -78,6 +79,13 @@ def test_one_population_is_one_group(draw):
     assert (model.n_clusters_, model.method_) == (1, "none")
     assert not model.labels_.any()
     assert model.reason_.startswith("One group: none of the")
+
+
+def test_the_cells_of_one_large_population_are_not_apart():
+    """Two cells alone have a waist where the others meet them."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 6))
+    assert Judge(rows, rng, "numpy").join(rows.argmax(axis=1), 6, SUPPORT).n_groups == 1
 
 
 def test_a_count_that_the_data_does_not_bear_out_is_met_and_said_to_be():

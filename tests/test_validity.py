@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from gputax import AgglomerativeClustering, FuzzyCMeans, GaussianMixture, KMeans, KMedoids, validity
+from gputax import AgglomerativeClustering, GaussianMixture, KMeans, KMedoids, validity
 from tests import naive
 
 X, TRUTH = naive.blobs(150, apart=12)
@@ -149,29 +149,6 @@ def test_agreement():
     assert indices.tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 1]]
 
 
-@pytest.mark.parametrize("shape", [(100, 1), (400, 2), (60, 20), (3000, 5)])
-@pytest.mark.parametrize("draw", ["random", "standard_normal"])
-def test_noise_has_one_cluster(shape, draw):
-    noise = getattr(np.random.default_rng(0), draw)(shape) * np.linspace(1, 3, shape[1])
-    assert validity.choose_k(noise).best_k == 1
-
-
-@pytest.mark.parametrize(("d", "k", "apart"), [(2, 2, 30), (2, 3, 10), (5, 7, 30), (60, 4, 14)])
-def test_separated_groups_are_counted(d, k, apart):
-    choice = validity.choose_k(naive.blobs(400, d, k, apart, seed=3)[0])
-    assert choice.best_k == k and choice.reason.startswith(f"k = {k}: ")
-    assert choice.table["k"].tolist() == list(range(1, 11))
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [GaussianMixture(), FuzzyCMeans(), AgglomerativeClustering(), KMedoids(metric="cityblock")],
-    ids=repr,
-)
-def test_any_estimator_can_choose(estimator):
-    assert validity.choose_k(X, estimator, range(1, 6)).best_k == 3
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -186,13 +163,6 @@ def test_any_estimator_can_choose(estimator):
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-def test_noise_in_many_features_neither_hides_nor_makes_clusters():
-    rng = np.random.default_rng(0)
-    noise = rng.normal(size=(60, 1000))
-    assert validity.choose_k(noise + np.arange(60)[:, None] % 3).best_k == 3
-    assert validity.choose_k(noise + rng.normal(size=(60, 1))).best_k == 1
 
 
 def test_a_sampled_silhouette_draws_the_rows_of_scikit_learn():

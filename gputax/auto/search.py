@@ -215,7 +215,7 @@ class CandidateSearch:
         return self.tried[-1]
 
     def _pieces(self, setting: MethodSetting, k: int) -> tuple[Any, np.ndarray]:
-        options = dict(setting.options) | {"backend": self.backend}
+        options: dict[str, Any] = dict(setting.options, backend=self.backend)
         if setting.method != "gmm":
             options["metric"] = self.sample.metric
         if setting.method != "mst":
