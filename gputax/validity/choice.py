@@ -245,7 +245,7 @@ class _SearchOverK:
         likely = list(sure)
         if any(joined.n_groups > 1 for joined in sure):
             likely = [test.join(labels, CLEAR) for labels in labellings]
-        for index, joined in itertools.product(range(len(self.ks)), sure):
+        for index, joined in itertools.product(range(len(self.ks)), sure + likely):
             # A finer fit may draw the same borders a little better, and so vouch for this one.
             is_doubted = likely[index].n_groups < self.ks[index] == joined.n_groups
             if is_doubted and adjusted_rand_score(labellings[index], joined.labels) >= _SAME_GROUPS:
