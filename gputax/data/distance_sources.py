@@ -46,6 +46,7 @@ class DistanceSource(ABC):
         self.n = n
         self.device = device_of(data)
         self.dtype = working_dtype(data)
+        self._square: Array = None  # all distances, if they are kept
 
     @abstractmethod
     def search(self, ids: np.ndarray) -> Search:
@@ -56,15 +57,30 @@ class DistanceSource(ABC):
         """What lies near each of these objects, whose ids ascend. Values are in the unit of `search`."""
 
     @abstractmethod
-    def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
-        """The matrix of distances from `ids` to `among`, or else to `ids`, some rows at a time."""
+    def _fresh_rows(self, ids: np.ndarray, among: np.ndarray) -> DistanceRows:
+        """As `distance_rows`, without the kept square."""
 
     @abstractmethod
     def new_matrix(self) -> Array:
         """The condensed matrix, which the caller may overwrite."""
 
-    def expect_many_passes(self) -> None:  # noqa: B027
-        """Lets a small source keep its distances."""
+    def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
+        """The matrix of distances from `ids` to `among`, or else to `ids`, some rows at a time."""
+        among = ids if among is None else among
+        return self._fresh_rows(ids, among) if self._square is None else self._cached_rows(ids, among)
+
+    def expect_many_passes(self) -> None:
+        """Lets a small source keep its distances as a square, whose rows are quick to read."""
+        if self.n**2 <= _MAX_CACHED:
+            self._square = self.distance_rows(np.arange(self.n))(slice(None))
+
+    def _cached_rows(self, ids: np.ndarray, among: np.ndarray) -> DistanceRows:
+        square = self._square
+        rows = self.backend.xp.asarray(ids)
+        if len(among) == self.n and np.array_equal(among, np.arange(self.n)):
+            return lambda some: square.take(rows[some], axis=0)
+        columns = self.backend.xp.asarray(among)
+        return lambda some: square[rows[some][:, None], columns]
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The objects that are no copies, and a pair (original, copy) for each of the rest."""
@@ -114,7 +130,6 @@ class MetricDistances(DistanceSource):
         super().__init__(backend, len(rows), rows)
         self.options = options
         self.coding = coding
-        self.square: Array = None  # all distances, if they are kept
         self.operands = DistanceOperands.prepare(backend, rows, None, metric, options)
         measure = self.operands.measure
         # Where the metric grows with the squared Euclidean distance, a search needs only that.
@@ -124,10 +139,6 @@ class MetricDistances(DistanceSource):
     def fitted_options(self) -> dict[str, Any]:
         """The metric's options, with what it estimated from these rows, for measuring new ones alike."""
         return estimate_options(self.operands.source, self.operands.measure.metric.prepare, self.options)
-
-    def expect_many_passes(self) -> None:
-        if self.n**2 <= _MAX_CACHED:
-            self.square = self.backend.distances(self.operands.X, self.operands.X, self.operands.measure)
 
     def _rows(self, ids: np.ndarray) -> Array:
         return self.operands.X.take(self.backend.xp.asarray(ids), axis=0)
@@ -139,20 +150,10 @@ class MetricDistances(DistanceSource):
         rows = self.operands.X if len(ids) == self.n else self._rows(ids)
         return self.backend.point_neighbourhoods(rows, ids, self.searched)
 
-    def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
-        if self.square is not None:
-            return self._cached_rows(ids, ids if among is None else among)
+    def _fresh_rows(self, ids: np.ndarray, among: np.ndarray) -> DistanceRows:
         rows = self._rows(ids)
-        others = rows if among is None else self._rows(among)
+        others = rows if among is ids else self._rows(among)
         return lambda some: self.backend.distances(rows[some], others, self.operands.measure)
-
-    def _cached_rows(self, ids: np.ndarray, among: np.ndarray) -> DistanceRows:
-        square = self.square
-        rows = self.backend.xp.asarray(ids)
-        if len(among) == self.n and np.array_equal(among, np.arange(self.n)):
-            return lambda some: square.take(rows[some], axis=0)
-        columns = self.backend.xp.asarray(among)
-        return lambda some: square[rows[some][:, None], columns]
 
     def new_matrix(self) -> Array:
         matrix = self._empty_matrix(self.operands.X.dtype)
@@ -187,10 +188,10 @@ class PrecomputedDistances(DistanceSource):
     def neighbourhoods(self, ids: np.ndarray) -> Neighbourhoods:
         return self.backend.matrix_neighbourhoods(self.matrix, self.n, ids)
 
-    def distance_rows(self, ids: np.ndarray, among: np.ndarray | None = None) -> DistanceRows:
+    def _fresh_rows(self, ids: np.ndarray, among: np.ndarray) -> DistanceRows:
         xp = self.backend.xp
         all_rows = xp.asarray(ids)
-        columns = xp.asarray(ids if among is None else among)
+        columns = xp.asarray(among)
 
         def look_up(some: slice | Array) -> Array:
             rows = all_rows[some][:, None]

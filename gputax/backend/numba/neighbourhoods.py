@@ -73,7 +73,8 @@ class PacketNeighbourhoods(KdNeighbourhoods):
         tree = KdTree(self.boxes, self.node_groups, self.axes, self.cuts)
         distances = limits[:, None].copy()
         neighbours = np.empty(len(slots), np.int32)
-        search_tree(points, tree, self.measure, mutual_reachability, slots, distances, neighbours)
+        rule = mutual_reachability if self.cores.any() else None
+        search_tree(points, tree, self.measure, rule, slots, distances, neighbours)
         return distances, neighbours
 
     @cached_property
