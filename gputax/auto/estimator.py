@@ -236,7 +236,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
             else:
                 ids = draw_ids(n, _MATRIX_ROWS, k, rng)
                 with open_distances(dataset.take_rows(ids), self.metric, options, self.backend) as source:
-                    self._choose(self._sample_of(source, np.arange(len(ids)), ids), n, k, rng)
+                    self._choose(Sample.of_distances(ids, source, np.arange(len(ids))), n, k, rng)
                     self._fitted_rows = FittedRows.of(source, np.searchsorted(ids, self._exemplar_ids))
             self.backend_ = dataset.backend_name
             self.labels_ = dataset.output_labels(None, self._detached(type(self)._labels))
@@ -245,16 +245,12 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         with self._open_distances(X) as source:
             k = self._count(source.n)
             ids = draw_ids(source.n, _MATRIX_ROWS, k, rng)
-            self._choose(self._sample_of(source, ids, ids), source.n, k, rng)
+            self._choose(Sample.of_distances(ids, source, ids), source.n, k, rng)
             self._fitted_rows = FittedRows.of(source, self._exemplar_ids)
             self.backend_ = source.backend.name
             self.labels_ = source.as_output(
                 self._owners_within_reach(*_nearest_among(source, self._exemplar_ids))
             )
-
-    def _sample_of(self, source: DistanceSource, places: np.ndarray, ids: np.ndarray) -> Sample:
-        distances = source.backend.to_host(source.distance_rows(places)(slice(None)))
-        return Sample.of_distances(ids, source.to_user_units(distances), self.backend)
 
     def _choose(self, drawn: Sample, n: int, k: int | None, rng: np.random.Generator) -> None:
         """Set all that the fit gives, but for the labels and the exemplars' rows."""

@@ -68,9 +68,11 @@ def _shortfall(side: Side, n_neighbours: int) -> np.ndarray:
     wide = np.searchsorted(np.sort(side.ranks[side.is_facing]), wide_ranks)
     # Even where two parts of a line meet in a point, r / 4 rows of each have the other among their r nearest.
     wide = np.maximum(wide, np.minimum(wide_ranks // 4, len(side.rows)))
-    # Past the group's size the count leaps, since even the rows at its far end have run out of fellows.
+    # Near the group's size the count leaps, since even the rows at its far end have run out of fellows.
     size = len(side.rows)
-    chances = 1 / np.where(wide_ranks < size, _GAP_FACTORS, np.maximum(_GAP_FACTORS, 2 * size / _GAP_RANKS))
+    chances = 1 / np.where(
+        wide_ranks < 0.75 * size, _GAP_FACTORS, np.maximum(_GAP_FACTORS, 2 * size / _GAP_RANKS)
+    )
     log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, chances)
     return np.where(wide_ranks <= n_neighbours, log_ratios, 0)
 
@@ -120,7 +122,10 @@ def touch_densely(first: np.ndarray, second: np.ndarray) -> bool:
     along /= np.linalg.norm(along)
     flatten = np.eye(len(along)) - np.outer(along, along)
     across = np.linalg.eigh(flatten @ scatter @ flatten)[1][:, -1]
-    plane = np.concatenate(groups) @ np.column_stack([along, across])
+    axes = np.column_stack([along, across])
+    plane = np.concatenate(groups) @ (
+        axes / np.sqrt(np.diag(axes.T @ scatter @ axes))
+    )  # groups are round in it
 
     is_first = np.arange(len(plane)) < len(groups[0])
     rank = ball_rank(min(map(len, groups)))

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from gputax.auto.gaps import (
     N_NEIGHBOURS,
@@ -38,6 +40,7 @@ AMPLE = 3.0  # more than this changes no decision
 _CONTACT_RANKS = 32  # groups touch if a row of one is among this many neighbours of a row of the other
 _N_CONTACTS = 3  # of each group, the closest ones, against which it is tested
 _CORE_RANK = 2  # of the neighbour that gives a row's core distance
+_ISLAND_RANKS = 6  # with fewer, chance gaps make many islands in a line
 _LINK_RANKS = 10  # the neighbours to which a row counts as linked
 
 # A group's shape is told by the share of its rows that lie more densely than its centre.
@@ -57,11 +60,11 @@ class Verdict(NamedTuple):
 class Judge:
     """Holds what is known of the rows without labels. Labellings have one entry for each row, from 0."""
 
-    def __init__(self, rows: np.ndarray, rng: np.random.Generator, backend: str) -> None:
+    def __init__(self, rows: np.ndarray, rng: np.random.Generator, backend: str, whiten: bool = True) -> None:
         points, is_counted = label_free_coordinates(rows, rng)
         self._counted = np.flatnonzero(is_counted)
         self._points = points[is_counted]
-        self._lines = ValleyTest(rows, rng)
+        self._lines = ValleyTest(rows, rng, whiten=whiten)
         n = len(self._points)
         distances, indices = nearest(self._points, k=min(N_NEIGHBOURS, n - 1), backend=backend)
         self._neighbours = Neighbours(as_host(distances), as_host(indices))
@@ -101,6 +104,13 @@ class Judge:
             weighed = {each: value for each, value in weighed.items() if not {kept, gone} & set(each)}
         names, owners = np.unique(owners, return_inverse=True)
         return Verdict(owners, len(names), weakest if len(names) > 1 else math.nan)
+
+    def count_islands(self) -> int:
+        """The number of sets of rows that no link between near neighbours joins."""
+        ends = self._neighbours.indices[:, :_ISLAND_RANKS]
+        n, n_ranks = ends.shape
+        links = csr_array((np.ones(ends.size), ends.ravel(), np.arange(n + 1) * n_ranks), shape=(n, n))
+        return connected_components(links, directed=False)[0]
 
     def links_cut(self, labels: np.ndarray) -> float:
         """The mean over the groups of the share of their links that leave them: the normalised cut / k."""

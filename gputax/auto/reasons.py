@@ -37,26 +37,24 @@ def why(winner: Candidate, is_count_given: bool) -> str:
     n_apart = winner.verdict.n_groups
     if not is_count_given:
         sentences = [f"{k} groups, with a gap or a valley of low density between them, found by {name}."]
-        if len(winner.owners) > k:
-            sentences.append(
-                f"It gave {len(winner.owners)} pieces, and those with neither between them were joined."
-            )
-    elif n_apart == k:
-        sentences = [
-            f"{k} groups, as asked, found by {name}. Gaps or valleys of low density lie between them."
-        ]
-    elif n_apart == 1:
-        sentences = [f"{k} groups, as asked, found by {name}. No clear gap or valley lies between them."]
     else:
-        sentences = [
-            f"{k} groups, as asked, found by {name}. Clear gaps or valleys part them into only {n_apart}."
-        ]
+        sentences = [f"{k} groups, as asked, found by {name}.", _how_far_apart(n_apart, k)]
+    if len(winner.owners) > k:
+        sentences.append(f"It gave {len(winner.owners)} pieces, and those with no gap or valley were joined.")
     if winner.links_cut == 0:
         sentences.append("No link between nearest neighbours leaves a group.")
     else:
         share = f"{winner.links_cut:.1%}" if winner.links_cut >= 0.001 else "under 0.1%"
         sentences.append(f"On average, {share} of a group's links to nearest neighbours leave it.")
     return " ".join(sentences)
+
+
+def _how_far_apart(n_apart: int, k: int) -> str:
+    if n_apart == k:
+        return "Gaps or valleys of low density lie between them."
+    if n_apart == 1:
+        return "No clear gap or valley lies between them."
+    return f"Clear gaps or valleys part them into only {n_apart}."
 
 
 def basis(n_rows: int, n_sampled: int, n_outliers: int) -> str:

@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from gputax.backend import NUMPY_BACKEND, as_host
-from gputax.data import open_distances, unit_rows
+from gputax.data import DistanceSource, unit_rows
 from gputax.distance import nearest
-from gputax.projection.initial_map import initial_map
+from gputax.validity.placing import place
 
 CENTRE_METRICS = {"euclidean": "euclidean", "l2": "euclidean", "sqeuclidean": "euclidean", "cosine": "cosine"}
 
-_SCALED_AXES = 20  # of classical scaling
 _EXEMPLARS = 1000
 _LANDMARKS = 16
 _NOISE_RADII = 2
@@ -29,6 +28,7 @@ class Sample:
     data: np.ndarray  # (m, d) rows, or (m, m) distances
     metric: str  # of `data`
     points: np.ndarray  # (m, c): coordinates whose Euclidean distances follow the metric
+    is_fitted: bool = False  # whether those are only fitted to the distances
 
     @classmethod
     def of_rows(cls, ids: np.ndarray, rows: np.ndarray, metric: str) -> "Sample":
@@ -37,13 +37,15 @@ class Sample:
         return cls(ids, rows, CENTRE_METRICS[metric], points)
 
     @classmethod
-    def of_distances(cls, ids: np.ndarray, distances: np.ndarray, backend: str) -> "Sample":
+    def of_distances(cls, ids: np.ndarray, source: DistanceSource, places: np.ndarray) -> "Sample":
+        """Under any metric. `places` are the rows' numbers in the source."""
+        distances = source.to_user_units(source.backend.to_host(source.distance_rows(places)(slice(None))))
         np.fill_diagonal(distances, 0)
-        return cls(ids, distances, "precomputed", _scaled(distances, backend))
+        return cls(ids, distances, "precomputed", *place(source, places))
 
     def take(self, places: np.ndarray) -> "Sample":
         data = self.data[np.ix_(places, places)] if self.metric == "precomputed" else self.data[places]
-        return Sample(self.ids[places], data, self.metric, self.points[places])
+        return Sample(self.ids[places], data, self.metric, self.points[places], self.is_fitted)
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -112,10 +114,3 @@ def draw_ids(n: int, size: int, k: int | None, rng: np.random.Generator) -> np.n
     """The ascending numbers of `size` random rows of n, or of more if k groups need that."""
     size = max(size, 2 * (k or 1))
     return np.arange(n) if n <= size else np.sort(rng.choice(n, size, replace=False))
-
-
-def _scaled(distances: np.ndarray, backend: str) -> np.ndarray:
-    if not distances.any():
-        return np.zeros((len(distances), 1))
-    with open_distances(distances, "precomputed", {}, backend) as source:
-        return initial_map(source, np.arange(source.n), _SCALED_AXES, float(distances.max()))

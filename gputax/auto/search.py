@@ -1,6 +1,7 @@
 """Fits the candidates to a sample, and chooses among them. The procedure is our own.
 
-With k given, every method is fitted once, and the best score wins. Otherwise:
+With k given, every method is fitted once, and the best score wins. If its groups are not all apart, the
+results of step 1 that have k groups compete too. Otherwise:
 
 1. Cut the rows into ever more pieces by several methods, and join the pieces that nothing parts.
 2. If no result has proof of a gap or a valley, there is one group.
@@ -144,7 +145,7 @@ class CandidateSearch:
         self.backend = backend
         self.tick = tick
         self.seed = int(rng.integers(1 << 31))
-        self.judge = Judge(sample.points, rng, backend)
+        self.judge = Judge(sample.points, rng, backend, whiten=not sample.is_fitted)
         self.tried: list[Candidate] = []
         self._most_pieces = max(min(len(sample.ids) // _MIN_ROWS_PER_PIECE, len(sample.distinct())), 2)
         self._trees: dict[MethodSetting, Any] = {}
@@ -152,7 +153,13 @@ class CandidateSearch:
     def with_count(self, k: int) -> Candidate:
         """The best candidate with exactly k groups."""
         candidates = [self._fit(setting, k, joins=False) for setting in self._settings(k)]
-        return _best([each for each in candidates if len(np.unique(each.pieces)) == k])
+        complete = [each for each in candidates if len(np.unique(each.pieces)) == k]
+        best = _best(complete)
+        if best.verdict.n_groups == k:
+            return best
+        # Noise or lumps may use up the k pieces, which finer fits can afford.
+        joined = [each for each in self._climb_ladder() if each.verdict.n_groups == each.n_groups == k]
+        return _best([best, *joined])
 
     def without_count(self) -> Candidate | None:
         """The best candidate whose groups are all apart, or None if nothing proves that there are groups."""
@@ -162,12 +169,12 @@ class CandidateSearch:
         best = max(proved, key=lambda each: each.detail)
         for step in (1, -1):  # the best number of centres may lie between the ladder's rungs
             while 2 <= best.n_groups + step <= self._most_pieces:
-                neighbour = self._fit(self._centres, best.n_groups + step, joins=True)
+                neighbour = self._fit(self._centres, best.n_groups + step)
                 if neighbour.detail <= best.detail or not self._is_proved(neighbour):
                     break
                 best = neighbour
         k = best.n_groups
-        rivals = [self._fit(setting, k, joins=True) for setting in self._settings(k)]
+        rivals = [self._fit(setting, k) for setting in self._settings(k)]
         return _best([each for each in (*rivals, *proved, best) if each.n_groups == k])
 
     def _is_proved(self, candidate: Candidate) -> bool:
@@ -178,11 +185,17 @@ class CandidateSearch:
         n_found = 1
         for k in _LADDER:
             if k > min(self._most_pieces, max(_PIECES_PER_GROUP * n_found, _ALWAYS_UP_TO)):
-                return
-            mixtures = self._mixtures[-1:] if k <= _MAX_MIXTURE_PIECES else []
-            for setting in (self._centres, *mixtures, *self._tree_settings(k)):
-                yield self._fit(setting, k, joins=True)
+                break
+            yield from self._fit_rung(k)
             n_found = max(self.tried, key=lambda each: each.detail).n_groups
+        # Where there are many small groups, a few large pieces show no gap between them.
+        n_islands = min(self.judge.count_islands(), _LADDER[-1], len(self.sample.distinct()))
+        if n_islands > max(n_found, _ALWAYS_UP_TO):
+            yield from self._fit_rung(n_islands)
+
+    def _fit_rung(self, k: int) -> list[Candidate]:
+        mixtures = self._mixtures[-1:] if k <= _MAX_MIXTURE_PIECES else []
+        return [self._fit(each, k) for each in (self._centres, *mixtures, *self._tree_settings(k))]
 
     def _settings(self, k: int) -> list[MethodSetting]:
         """The simplest come first, and win ties."""
@@ -202,7 +215,7 @@ class CandidateSearch:
         sizes = dict.fromkeys([default_min_samples(len(self.sample.ids), k), 1])
         return [MethodSetting("mst", (("min_samples", size),)) for size in sizes]
 
-    def _fit(self, setting: MethodSetting, k: int, joins: bool) -> Candidate:
+    def _fit(self, setting: MethodSetting, k: int, joins: bool = True) -> Candidate:
         for each in self.tried:
             if (each.setting, len(each.owners)) == (setting, k):
                 return each

@@ -14,9 +14,11 @@ the second is the evidence for it, and the third says how rare such a gap is. Th
 third under log(n), so lying far away cannot make up for being few.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gputax.backend import Array, entry_point, run_loop
 from gputax.checks import check_clusters
@@ -186,7 +188,12 @@ class SpanningTreeClustering(TreeClustering):
             self.min_samples_ = check_clusters("min_samples", self.min_samples, source.n)
         tree = spanning_tree(source, tick, self.min_samples_)
         self._fitted_rows = FittedRows.of(source)
-        _, duplicates = source.distinct()
+        distinct_ids, duplicates = source.distinct()
+        if len(distinct_ids) < self.n_clusters:
+            message = (
+                f"X has fewer distinct rows than n_clusters={self.n_clusters}, so equal rows are parted."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=1)
         return prominence_tree(tree.edges, tree.lengths, copies=duplicates[:, 1])
 
 
