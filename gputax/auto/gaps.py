@@ -68,13 +68,12 @@ def _shortfall(side: Side, n_neighbours: int) -> np.ndarray:
     wide = np.searchsorted(np.sort(side.ranks[side.is_facing]), wide_ranks)
     # Even where two parts of a line meet in a point, r / 4 rows of each have the other among their r nearest.
     wide = np.maximum(wide, np.minimum(wide_ranks // 4, len(side.rows)))
-    # Near the group's size the count leaps, since even the rows at its far end have run out of fellows.
+    # Past the group's size the count leaps, since even the rows at its far end have run out of fellows.
     size = len(side.rows)
-    chances = 1 / np.where(
-        wide_ranks < 0.75 * size, _GAP_FACTORS, np.maximum(_GAP_FACTORS, 2 * size / _GAP_RANKS)
-    )
+    chances = 1 / np.where(wide_ranks < size, _GAP_FACTORS, np.maximum(_GAP_FACTORS, 2 * size / _GAP_RANKS))
     log_ratios = _binomial_log_ratio(np.minimum(near, wide), wide, chances)
-    return np.where(wide_ranks <= n_neighbours, log_ratios, 0)
+    is_deep = 2 * near < wide * chances  # uneven density alone makes shallower shortfalls
+    return np.where(is_deep & (wide_ranks <= n_neighbours), log_ratios, 0)
 
 
 def saddle_evidence(neighbours: Neighbours, first: Side, second: Side) -> float:

@@ -39,6 +39,7 @@ _MAX_MIXTURE_PIECES = 5  # on the ladder, since mixtures are slow
 _MAX_MIXTURE_FEATURES = 50
 
 _CUT_FLOOR = 0.004  # shares of links cut that are under this are alike
+_MAX_CORRECTED = 0.15  # of the rows
 _MISFIT = 3  # in the log-likelihood of a row
 _SPECTRAL_HANDICAP = 1  # it minimises the very cut that the score measures
 
@@ -103,16 +104,15 @@ class Candidate:
         return -math.log(self.links_cut + _CUT_FLOOR)
 
     def is_corrected_by(self, other: "Candidate") -> bool:
-        """Whether the rows on which they differ fit far better in the other, which has as many groups.
+        """Whether the few rows on which they differ fit far better in the other, which has as many groups.
 
         In the sparse tail of a long group, links lead to the wrong one, and the score would follow them.
         """
         k = self.n_groups
         shares = np.bincount(self.labels * k + other.labels, minlength=k * k).reshape(k, k) / len(self.labels)
         differing = 1 - min(shares.max(axis=0).sum(), shares.max(axis=1).sum())
-        return bool(
-            other.log_likelihood - self.log_likelihood > _MISFIT * max(differing, 1 / len(self.labels))
-        )
+        gain = other.log_likelihood - self.log_likelihood
+        return bool(differing < _MAX_CORRECTED and gain > _MISFIT * max(differing, 1 / len(self.labels)))
 
     def fitted_estimator(self) -> Any:
         """The estimator with this candidate's number of pieces. One tree serves every number."""
