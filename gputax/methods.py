@@ -8,6 +8,8 @@ PARTITIONS = methods_of("centres")
 TREES = methods_of("tree")
 DENSITIES = methods_of("density")
 METHODS = methods_of("centres", "tree", "density", "other")
+# These give outliers no cluster of their own, so far values must not set the columns' scale for them either.
+RESIST_OUTLIERS = ("auto", "mst", "spectral", *DENSITIES)
 SEGMENTATIONS = {**{name: name for name in PARTITIONS}, "sfcm": "fcm"}  # each with the method that it fits
 
 _CHEAP_FIT = 1 << 21  # rows x features x clusters, up to which ten starts take no time

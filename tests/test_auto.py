@@ -114,6 +114,32 @@ def test_other_metrics(metric):
     assert model.labels_.min() == 0
 
 
+@pytest.mark.parametrize("metric", ["cityblock", "gower", "precomputed"])
+def test_few_features_under_other_metrics_neither_make_nor_hide_groups(metric):
+    """Classical scaling gives such distances many tiny axes, which are bent."""
+    given = pdist if metric == "precomputed" else np.asarray
+    assert fit(given(np.random.default_rng(1).normal(size=(150, 2))), metric=metric).n_clusters_ == 1
+    X, _ = make_blobs(120, 3, centers=4, center_box=(-30, 30), random_state=0)
+    assert fit(given(X), metric=metric).n_clusters_ == 4
+
+
+def test_independent_categories_make_no_groups():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=150), "kind": rng.choice(list("abcd"), 150)})
+    assert fit(table, metric="gower").n_clusters_ == 1
+
+
+def test_many_small_groups_are_found():
+    X, truth = make_blobs([12] * 20, 10, center_box=(-30, 30), random_state=0)
+    assert adjusted_rand_score(truth, fit(X).labels_) == 1
+
+
+def test_scattered_noise_takes_none_of_the_groups_that_were_asked_for():
+    X, truth = make_blobs(1000, 5, centers=5, random_state=0)
+    noise = np.random.default_rng(0).uniform(-30, 30, (50, 5))
+    assert adjusted_rand_score(truth, fit(np.vstack([X, noise]), 5).labels_[:1000]) == 1
+
+
 def test_gower_takes_text_and_gaps():
     X, truth = blobs(90)
     table = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "kind": np.array(list("abc"))[truth]})
@@ -185,6 +211,7 @@ def test_any_count_up_to_the_distinct_rows_is_met(seed):
     ("options", "message"),
     [
         ({"n_clusters": "many"}, "'auto' or a whole number"),
+        ({"n_clusters": None}, "'auto' or a whole number"),
         ({"n_clusters": 0}, "at least 1"),
         ({"n_clusters": 9}, "more than the number of rows"),
         ({"n_clusters": 3}, "2 distinct rows"),

@@ -45,6 +45,12 @@ def test_any_estimator_can_choose(estimator):
     assert choose_k(X, estimator, range(1, 6)).best_k == 3
 
 
+@pytest.mark.parametrize("estimator", [KMeans, "kmeans"])
+def test_an_estimator_must_be_an_instance(estimator):
+    with pytest.raises(TypeError, match="must be an instance"):
+        choose_k(X, estimator)
+
+
 def test_noise_in_many_features_neither_hides_nor_makes_clusters():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(60, 1000))

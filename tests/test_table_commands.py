@@ -35,6 +35,18 @@ def test_gower_uses_text_and_gaps():
     assert clusters.cluster.tolist() == [0, 1, 1]
 
 
+@pytest.mark.parametrize("method", ["auto", "hdbscan"])
+def test_a_far_cell_hides_no_groups(method):
+    rows = np.random.default_rng(0).normal(size=(100, 2))
+    rows[50:, 0] += 12
+    rows[0, 0] = 99999
+    pd.DataFrame(rows, columns=["x", "y"]).to_csv("far.csv")
+    options = ["--min-cluster-size", 20] if method == "hdbscan" else []
+    clusters = output("cluster", "--method", method, *options, path="far.csv").cluster.to_numpy()
+    assert clusters[0] == -1
+    assert set(clusters[:50]) - {-1} == {0} and set(clusters[50:]) - {-1} == {1}
+
+
 def test_similarity_of_bit_codes():
     path = written("name,x,y\na,5,1\nb,2,3\n")
     assert output("similarity", "--coding", "bits", path=path).loc["a", "b"] == 1 / 5

@@ -1,5 +1,7 @@
 """Spanning trees, their cuts, the open path and DIANA."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import scipy.cluster.hierarchy as scipy
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.exceptions import ConvergenceWarning
 
 from gputax import DendriteClustering, DivisiveClustering, ShortestPathClustering, SpanningTreeClustering
 from gputax.hierarchy import cophenetic, cut, diana, division, minimum_spanning_tree
@@ -173,10 +176,12 @@ def test_a_cut_of_distances_is_that_of_their_rows(metric):
 def test_every_cut_has_exactly_k_clusters_and_refines_the_last(n, levels, data):
     X = np.random.default_rng(n).integers(levels, size=(n, 2))
     k = data.draw(st.integers(2, n))
-    model = SpanningTreeClustering(k).fit(X)
+    has_enough_rows = k <= len(np.unique(X, axis=0))
+    with nullcontext() if has_enough_rows else pytest.warns(ConvergenceWarning, match="fewer distinct rows"):
+        model = SpanningTreeClustering(k).fit(X)
     assert set(model.labels_) == set(range(k))
     assert len(set(zip(model.labels_, cut(model.linkage_matrix_, k - 1), strict=True))) == k
-    if k <= len(np.unique(X, axis=0)):  # so equal rows stay together
+    if has_enough_rows:  # so equal rows stay together
         assert_array_equal(model.predict(X), model.labels_)
 
 

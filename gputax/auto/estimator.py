@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from numbers import Integral
 from types import ModuleType
 from typing import Any, Self
 
@@ -164,7 +165,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         >>> gputax.AutoClustering(2).fit([[0], [1], [2], [10], [11], [12]]).labels_.tolist()
         [0, 0, 0, 1, 1, 1]
         """
-        if isinstance(self.n_clusters, str) and self.n_clusters != "auto":
+        if self.n_clusters != "auto" and not isinstance(self.n_clusters, Integral):
             raise ValueError(f"n_clusters must be 'auto' or a whole number; got {self.n_clusters!r}.")
         rng = random_generator(self.random_state)
         if self._streams:

@@ -40,7 +40,7 @@ def why(winner: Candidate, is_count_given: bool) -> str:
     else:
         sentences = [f"{k} groups, as asked, found by {name}.", _how_far_apart(n_apart, k)]
     if len(winner.owners) > k:
-        sentences.append(f"It gave {len(winner.owners)} pieces, and those with no gap or valley were joined.")
+        sentences.append(f"Its {len(winner.owners)} pieces were joined wherever nothing parts them.")
     if winner.links_cut == 0:
         sentences.append("No link between nearest neighbours leaves a group.")
     else:

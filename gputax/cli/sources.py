@@ -13,6 +13,7 @@ import numpy as np
 from gputax.cli.large import Columns, write_streamed
 from gputax.cli.tables import InputTable, Outputs
 from gputax.data import ArrayLike
+from gputax.methods import RESIST_OUTLIERS
 from gputax.saving.archive import write
 from gputax.state import saved_state
 from gputax.tables.model import TableModel
@@ -109,7 +110,7 @@ class StreamedSource(FitSource):
     data: PreparedMatrix
 
     def __init__(self, matrix: PreparedMatrix, arguments: Namespace) -> None:
-        matrix.learn_preparation(arguments.standardize)
+        matrix.learn_preparation(arguments.standardize, of_bulk=arguments.method in RESIST_OUTLIERS)
         self.data = matrix
         self.preparation = matrix.preparation
         self._path = arguments.file

@@ -11,6 +11,7 @@ import numpy as np
 
 from gputax.cli.options import READING_OPTIONS, drop_unset
 from gputax.data import ArrayLike
+from gputax.methods import RESIST_OUTLIERS
 from gputax.output import staged
 from gputax.tables import DataTable, read_table
 from gputax.tables.preparation import Preparation
@@ -76,6 +77,7 @@ class InputTable:
             standardize=getattr(self._arguments, "standardize", False),
             metric=getattr(self._arguments, "metric", None),
             use_text=not (self.is_transposed or self._arguments.columns),
+            of_bulk=getattr(self._arguments, "method", None) in RESIST_OUTLIERS,
         )
         return self.preparation.apply(self.table.values, self.table.text_columns)
 

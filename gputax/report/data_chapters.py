@@ -10,6 +10,7 @@ import numpy as np
 
 from gputax import plot
 from gputax.data import NOISE, takes_mixed_columns
+from gputax.methods import RESIST_OUTLIERS
 from gputax.report.document import (
     WORKBOOK_ONLY,
     Block,
@@ -74,7 +75,12 @@ def _scaling_description(study: Study) -> str:
         )
     if study.preparation.scale is None:
         return "The columns keep their units, so those with large values weigh most."
-    return "Each column was standardised to mean 0 and standard deviation 1, so that all weigh alike."
+    text = "Each column was standardised to mean 0 and standard deviation 1, so that all weigh alike."
+    return (
+        f"{text} Rows with far values, if any, did not count."
+        if study.recipe.method in RESIST_OUTLIERS
+        else text
+    )
 
 
 def _column_statistics(study: Study, is_empty: np.ndarray) -> Sheet:

@@ -49,7 +49,7 @@ class Preparation:
 
     @classmethod
     def from_table(
-        cls, table: DataTable, standardize: bool, metric: str | None, use_text: bool
+        cls, table: DataTable, standardize: bool, metric: str | None, use_text: bool, of_bulk: bool = False
     ) -> "Preparation":
         """Learns from a table that has no infinite cell."""
         if takes_mixed_columns(metric):  # it skips gaps, and scales the columns by itself
@@ -57,11 +57,14 @@ class Preparation:
         filling = cls(table.columns, categories=[], medians=column_medians(table.values, table.columns))
         if not standardize or metric in _UNSCALED_METRICS:
             return filling
-        return filling.with_standardizing(filling.apply(table.values, text={}))
+        return filling.with_standardizing(filling.apply(table.values, text={}), of_bulk)
 
-    def with_standardizing(self, prepared: ArrayLike) -> "Preparation":
-        """This preparation, followed by standardising. `prepared` are the rows that it gives so far."""
-        mean, deviation = column_moments(prepared)
+    def with_standardizing(self, prepared: ArrayLike, of_bulk: bool) -> "Preparation":
+        """This preparation, followed by standardising. `prepared` are the rows that it gives so far.
+
+        With `of_bulk`, far values set no scale.
+        """
+        mean, deviation = column_moments(prepared, of_bulk)
         return replace(self, mean=mean, scale=deviation)
 
     def apply(self, values: np.ndarray, text: Mapping[str, Iterable[str]]) -> ArrayLike:

@@ -50,12 +50,12 @@ class PreparedMatrix:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return self[:]
 
-    def learn_preparation(self, standardize: bool) -> None:
+    def learn_preparation(self, standardize: bool, of_bulk: bool = False) -> None:
         """From now on gaps get the medians of a sample, and perhaps the columns are standardised."""
         medians = column_medians(self.sample(), self.column_names)
         self.preparation = Preparation(self.column_names, categories=[], medians=medians)
         if standardize:
-            self.preparation = self.preparation.with_standardizing(self)
+            self.preparation = self.preparation.with_standardizing(self, of_bulk)
 
     def sample(self) -> np.ndarray:
         """Runs of rows from all over the matrix. Single rows would be slow to read from chunks."""

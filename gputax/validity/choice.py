@@ -139,6 +139,8 @@ def choose_k(
     """
     if estimator is None:
         estimator = KMeans()
+    if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
+        raise TypeError(f"estimator must be an instance, such as gputax.KMeans(); got {estimator!r}.")
     rng = random_generator(random_state)
     estimator, X = through_pipeline(estimator, X, rng, backend)
     _k_parameter(estimator)  # refuses an estimator that has none
