@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the README's commands in a fresh venv, then the linters, the manual and the kernel checks.
+# Runs the README's commands in a fresh venv, then the slow tests, the linters, the manual and the kernel checks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CI=true
@@ -18,6 +18,7 @@ fi
 python3 -m venv --clear .venv
 rm -rf build/recorded
 PYTEST_ADDOPTS="--record=build/recorded" from_readme pytest
+.venv/bin/pytest -q -n auto --dist worksteal -m slow --record=build/recorded
 from_readme "gputax report"
 
 .venv/bin/pip install -q -e ".[dev,replay]" torch==2.13.0
@@ -29,7 +30,7 @@ lint-imports
 python ci/statements.py
 python ci/reference.py --check
 python ci/docstrings.py
-pytest -q -n auto --wide-vectors -k "torch or (compiled and not estimators and not streaming)"
+pytest -q -n auto -m "" --wide-vectors -k "torch or (compiled and not estimators and not streaming)"
 python -m tests.emulator --record build/recorded check --backend cupy
 python ci/replay.py build/recorded
 python ci/peer_tests.py

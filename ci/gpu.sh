@@ -3,6 +3,7 @@
 # Usage: ci/gpu.sh [FOLDER OF FURTHER TESTS TO RUN WITH GPUTAX_BACKEND=cupy]
 set -uo pipefail
 cd "$(dirname "$0")/.."
+export PYTEST_ADDOPTS='-m ""'  # the slow tests too
 failed=()
 step() {
     echo "+ $*"
@@ -17,7 +18,7 @@ step python -m pytest -q --big -k cupy
 if [ $# -gt 0 ]; then step env GPUTAX_BACKEND=cupy python -m pytest -q -p no:cacheprovider "$1"; fi
 for tool in memcheck racecheck; do
     step compute-sanitizer --tool $tool --error-exitcode 1 python -m pytest -q --every-kernel -k cupy \
-        tests/test_{passes,card,distance,linkage,correlation,maps,similarity,validity,kmeans}.py
+        tests/test_{passes,card,distance,linkage,correlation,maps,similarity,validity,kmeans,density}.py
 done
 step python -m benchmarks GPU
 

@@ -9,4 +9,4 @@ print(*(each.split(',')[0].replace('>=', '==') for each in project['dependencies
 python3 -m venv --clear build/lowest
 set -f
 build/lowest/bin/pip install -q $pins -e ".[test]"
-build/lowest/bin/pytest -q -n auto -W ignore::DeprecationWarning "$@"
+build/lowest/bin/pytest -q -n auto -m "" -W ignore::DeprecationWarning "$@"

@@ -7,4 +7,4 @@ rm -rf build/oldest-numba
 python -m pip install -q --target build/oldest-numba "numba==$oldest"
 export PYTHONPATH=build/oldest-numba NUMBA_CACHE_DIR=build/oldest-numba/cache
 python -c "import numba; print('Numba', numba.__version__); assert numba.__version__.startswith('$oldest')"
-python -m pytest -q -n auto tests/test_selfcheck.py -k compiled
+python -m pytest -q -n auto -m "" tests/test_selfcheck.py -k compiled

@@ -50,12 +50,18 @@ def pytest_addoption(parser):
     parser.addoption("--record", metavar="FOLDER", help="keep the emulator's operations for ci/replay.py")
 
 
+@pytest.hookimpl(tryfirst=True)  # so before -m selects by marker
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("many_kernels") and item.callspec.params["route"] != "plain":
+            item.add_marker("slow")
     items[:] = [item for item in items if bool(item.get_closest_marker("big")) == config.getoption("--big")]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "big: sizes past 2^31")
+    config.addinivalue_line("markers", "slow: left out by default; CI runs it with -m slow")
+    config.addinivalue_line("markers", "many_kernels: slow on the routes that compile a kernel for each case")
     if config.getoption("--record"):
         recording.start()
         config.add_cleanup(lambda: recording.save(config.getoption("--record")))

@@ -35,6 +35,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_every_estimator(client, name):
     check_against_resident(name, UNEVEN)

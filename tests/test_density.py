@@ -49,6 +49,7 @@ def layout(request):
     return lambda X: (squareform(pdist(X)), "precomputed")
 
 
+@pytest.mark.many_kernels
 def test_the_tree_is_that_of_the_reachability_matrix(route, layout):
     X = rounded_blobs(500)
     data, metric = layout(X)

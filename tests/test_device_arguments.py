@@ -267,6 +267,7 @@ def run(call, cupy, card_of):
     return call(a), next(places)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_foreign_arrays_on_any_card(cupy, name):

@@ -17,6 +17,7 @@ def rows(n, d, metric="", seed=0):
     return (rng.random((n, d)) < 0.6) * 1.0 if metric in BINARY else np.round(rng.normal(size=(n, d)), 1)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("metric", sorted(set(METRICS) - {"manhattan", "l1", "l2", "gower"}))
 def test_every_metric_agrees_with_scipy(route, metric):
     X, Y, options = rows(67, 19, metric), rows(35, 19, metric), {"p": 3} if metric == "minkowski" else {}
@@ -26,6 +27,7 @@ def test_every_metric_agrees_with_scipy(route, metric):
     assert_allclose(found, scipy.pdist(X.astype("f4").astype(float), metric, **options), rtol=1e-5)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     "metric", ["euclidean", "chebyshev", "minkowski", "correlation", "hamming", "jaccard"]
 )

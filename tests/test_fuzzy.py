@@ -9,6 +9,7 @@ from gputax import FuzzyCMeans, KMeans
 from tests import naive
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("m", [1.5, 2, 3])
 def test_a_fit_is_a_fixed_point_of_the_definition(route, m):
     X, weights = naive.blobs(150, apart=5)[0], np.linspace(1, 3, 150)
@@ -34,6 +35,7 @@ def test_m_1_is_k_means(route):
     assert_array_equal(model.predict_proba(X), np.eye(3)[hard.labels_])
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("m", [1 + 1e-9, 1.05, 40])
 def test_extreme_m_and_rows_on_centres_stay_finite(route, m):
     X, truth = naive.blobs(90)

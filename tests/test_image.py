@@ -211,6 +211,7 @@ def test_a_pool_stays_small_and_fair(monkeypatch):
     assert rows.counts.sum() == pytest.approx(80_000, rel=0.05)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("hot", [1e12, 3.4e38, -3.4e38])
 @pytest.mark.parametrize("position", [0, 0.05])
 @pytest.mark.parametrize("bands", [1, 3])

@@ -61,6 +61,7 @@ def test_matrix_b(route):
     assert len(set(cut(linkage(B), 2))) == 2
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("method", IN_SCIPY)
 @pytest.mark.parametrize(("n", "d"), [(2, 1), (140, 17)])
 def test_agrees_with_scipy(route, method, n, d):
@@ -73,6 +74,7 @@ def test_agrees_with_scipy(route, method, n, d):
     assert_allclose(linkage(X.astype("f4"), method), expected, rtol=1e-5)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("metric", ["cityblock", "cosine", "canberra", "mahalanobis"])
 @pytest.mark.parametrize("method", ["single", "average"])
 def test_other_metrics(route, method, metric):
@@ -134,6 +136,7 @@ def test_far_groups_and_units(route, method, scale, shift, kind):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [*METHODS[:-1], "diana"])
 @pytest.mark.parametrize("X", [np.ones((3000, 2)), np.arange(2100.0)[:, None] ** 2], ids=["equal", "chain"])
 def test_equal_rows_and_chains_need_no_recursion(method, X):

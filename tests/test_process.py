@@ -35,6 +35,7 @@ def run(code, **environment):
 LARGE = "X = np.arange(3000.0)[:, None]; assert gputax.distance.cdist(X, X).sum() == (3000**3 - 3000) / 3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_damaged_cache_is_rebuilt(tmp_path, pattern):
     run(LARGE, NUMBA_CACHE_DIR=str(tmp_path))
@@ -44,12 +45,14 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, pattern):
     assert "data loaded" in run(LARGE, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs RLIMIT_FSIZE")
 def test_a_full_cache_is_done_without(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))\n"
     assert not run(limit + LARGE, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1").stderr
 
 
+@pytest.mark.slow
 def test_read_only_and_writable_rows_share_one_cached_kernel(tmp_path):
     read_only = "X = np.arange(3000.0)[:, None]; X.flags.writeable = False; gputax.distance.cdist(X, X)"
     cache = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
@@ -139,6 +142,7 @@ for name, parts in results.items():
 """
 
 
+@pytest.mark.slow
 def test_wide_tables_give_the_same_bits_on_any_number_of_threads():
     one, two = (run(WIDE_JOBS, OMP_NUM_THREADS=count).stdout.splitlines() for count in "12")
     assert len(one) == 12

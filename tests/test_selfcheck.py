@@ -32,6 +32,7 @@ def names_in(pattern, regex):
     return {name for path in BACKEND.glob(pattern) for name in re.findall(regex, path.read_text(), re.M)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["cupy"], indirect=True)
 def test_it_launches_every_cuda_kernel(backend, small_trees, dtype, monkeypatch):
     device = gputax.backend.selection.load_cuda()
@@ -42,6 +43,7 @@ def test_it_launches_every_cuda_kernel(backend, small_trees, dtype, monkeypatch)
     assert launched | {f"to_{dtype}"} == names_in("cuda/kernels/*.cuh", r"^KERNEL\(.*?\) (\w+)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["compiled"], indirect=True)
 def test_it_calls_every_cpu_kernel(backend, small_trees, dtype, monkeypatch):
     call = Kernel.__call__

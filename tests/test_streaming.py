@@ -308,6 +308,7 @@ def test_relocation_keeps_the_weight_of_the_clusters_that_it_merges():
     assert_allclose(np.sort(model.cluster_centers_[:, 0]), [2.5 / 20, 100.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["cluster -k 4", "cluster -k 4 --method gmm --columns x3 x1", "project"])
 @pytest.mark.parametrize("name", ["x.npy", "x.zarr", "x.h5"])
 def test_commands_stream_large_files(command, name, capsys):
