@@ -30,17 +30,17 @@ _JACOBI_WEIGHT = 0.8
 _OVERCORRECTION = 1.6  # a step function has too much energy, so its correction falls short; under 2 is safe
 
 
-class Eigenpairs(NamedTuple):
+class LaplacianModes(NamedTuple):
     values: np.ndarray  # (count,), ascending from 0
     vectors: np.ndarray  # (m, count); the first is constant, and all have the same x^T diag(volumes) x
     converged: bool
 
 
-def lowest_eigenpairs(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> Eigenpairs:
+def lowest_eigenpairs(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> LaplacianModes:
     """The `count` lowest. They depend on the graph alone: the random start has a fixed seed."""
     m = len(volumes)
     if count == 1:
-        return Eigenpairs(np.zeros(1), np.ones((m, 1)), True)
+        return LaplacianModes(np.zeros(1), np.ones((m, 1)), True)
     roots = np.sqrt(volumes)[:, None]
     constant = roots / np.linalg.norm(roots)
     what = f"Finding {count:,} eigenvectors of a graph of {m:,} rows"
@@ -55,7 +55,7 @@ def lowest_eigenpairs(weights: sparse.csr_array, volumes: np.ndarray, count: int
         order = reverse_cuthill_mckee(weights, symmetric_mode=True)  # neighbours then share cache lines
         values, vectors, converged = _iterate(weights[order][:, order], volumes[order], count - 1, tick)
         vectors = vectors[np.argsort(order)]
-    return Eigenpairs(np.append(0, values), np.hstack([constant, vectors]) / roots, converged)
+    return LaplacianModes(np.append(0, values), np.hstack([constant, vectors]) / roots, converged)
 
 
 def _laplacian(weights: sparse.csr_array) -> sparse.csr_array:
@@ -67,8 +67,8 @@ def _normalized_laplacian(weights: sparse.csr_array, volumes: np.ndarray) -> spa
     return scaling @ _laplacian(weights) @ scaling
 
 
-def _iterate(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> Eigenpairs:
-    """Eigenpairs of the normalized Laplacian, but for its null vector.
+def _iterate(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> LaplacianModes:
+    """LaplacianModes of the normalized Laplacian, but for its null vector.
 
     SciPy's tolerance is absolute, and the eigenvalues may be 0.1 or 1e-10. So it is called in rounds, each
     with a tolerance from the last one's estimates.
@@ -98,8 +98,8 @@ def _iterate(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: T
             )
         tolerance = max(_TOLERANCE * values.max(), _LEAST_RESIDUAL)
         if np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max() <= tolerance:
-            return Eigenpairs(values, vectors, True)
-    return Eigenpairs(values, vectors, False)
+            return LaplacianModes(values, vectors, True)
+    return LaplacianModes(values, vectors, False)
 
 
 class _Multigrid:

@@ -15,7 +15,7 @@ from gputax.backend import memory
 from gputax.data import DistanceSource, by_first_appearance
 from gputax.partition.graph import Links, NeighbourGraph, bridges, shortest_exits
 from gputax.partition.kmeans import KMeans
-from gputax.partition.laplacian import Eigenpairs, lowest_eigenpairs
+from gputax.partition.laplacian import LaplacianModes, lowest_eigenpairs
 from gputax.progress import Tick, silent
 
 _TINY = 0.05  # of the mean size of a cluster; a smaller component is taken for outliers
@@ -51,7 +51,7 @@ class GraphSpectrum:
         order = np.argsort(-sizes, kind="stable")
         self.components = np.argsort(order)[components]  # of each node; the largest is 0
         self.sizes = sizes[order]  # in objects
-        self._eigenpairs: dict[int, Eigenpairs] = {}
+        self._eigenpairs: dict[int, LaplacianModes] = {}
         self._bridges: dict[int, Links] = {}
 
     def cut(self, k: int, rng: np.random.Generator) -> SpectralCut:
@@ -110,7 +110,7 @@ class GraphSpectrum:
         needed = 1 + np.searchsorted(np.cumsum(np.bincount(self.components)), k)
         return int(max(is_large.sum(), needed))
 
-    def _solve(self, component: int, count: int) -> Eigenpairs:
+    def _solve(self, component: int, count: int) -> LaplacianModes:
         """At least `count` eigenpairs, or all that the component has."""
         nodes = np.flatnonzero(self.components == component)
         count = min(count, len(nodes))
