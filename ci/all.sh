@@ -23,6 +23,9 @@ from_readme "gputax report"
 
 .venv/bin/pip install -q -e ".[dev,replay]" torch==2.13.0
 export PATH="$PWD/.venv/bin:$PATH"
+# This uses one core, as the linters do.
+python -m tests.emulator --record build/recorded check --backend cupy &
+emulated_check=$!
 ruff check .
 ruff format --check .
 mypy
@@ -30,8 +33,8 @@ lint-imports
 python ci/statements.py
 python ci/reference.py --check
 python ci/docstrings.py
+wait $emulated_check
 pytest -q -n auto -m "" --wide-vectors -k "torch or (compiled and not estimators and not streaming)"
-python -m tests.emulator --record build/recorded check --backend cupy
 python ci/replay.py build/recorded
 python ci/peer_tests.py
 ci/oldest_numba.sh

@@ -41,6 +41,7 @@ def test_every_estimator(client, name):
     check_against_resident(name, UNEVEN)
 
 
+@pytest.mark.slow
 def test_weights_and_unknown_chunks(client):
     check_against_resident("gmm", UNEVEN[UNEVEN[:, 0] > 0], sample_weight=WEIGHTS)
 

@@ -200,6 +200,7 @@ def test_fork_works_on_the_cpu_and_is_refused_on_the_gpu(cupy):
             child.apply_async(fit_on_the_gpu).get(120)
 
 
+@pytest.mark.slow
 @each_clusterer
 @pytest.mark.filterwarnings("ignore:.*(max_iter|collapsed)")
 def test_a_fit_holds_no_table_of_rows_by_clusters(kind, monkeypatch):

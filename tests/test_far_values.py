@@ -197,6 +197,7 @@ def test_som(route, code, pattern):
     assert_allclose(np.delete(model.weights_, spare, 0), np.delete(clean.weights_, spare, 0), atol=1e-3)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     ("code", "pattern", "precision"), [(-999, "share", "f8"), (1e12, "cell", "f4"), (-3.4e38, "row", "f4")]
 )

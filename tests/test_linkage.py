@@ -103,6 +103,7 @@ def test_one_rule_for_ties_on_every_route(route, method, monkeypatch):
     assert_allclose(found, linkage_on_the_default_route(monkeypatch, X, method), rtol=1e-12)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     ("method", "metric"),
     [("single", "chebyshev"), *((each, "euclidean") for each in ("single", "ward", "centroid"))],

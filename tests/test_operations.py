@@ -61,6 +61,7 @@ def chosen_formula(x, y, w):
     return sum(np.where(w == place, each(x, y), 0) for place, each in enumerate(FORMULAS.values(), 1)), 0
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", FORMULAS)
 def test_operations_agree_with_numpy(route, dtype, name, monkeypatch):
     monkeypatch.setitem(METRICS, "new", Metric(chosen_formula))

@@ -59,6 +59,7 @@ HARD_SHAPES = [
 ]
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("n", "d", "k"), HARD_SHAPES)
 def test_hard_sweep_follows_moving_centres(backend, dtype, n, d, k, weighted):

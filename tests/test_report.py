@@ -77,6 +77,7 @@ def test_names_stay_text():
         assert not any(b"<f>" in book.read(name) for name in book.namelist())
 
 
+@pytest.mark.slow
 def test_samples_are_labelled_and_long_tables_continue(monkeypatch):
     monkeypatch.setattr(study, "_MATRIX_ROWS", 20)
     monkeypatch.setattr(workbook, "_MAX_ROWS", 100)

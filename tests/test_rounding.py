@@ -40,6 +40,7 @@ JOBS = {
 }
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("job", JOBS)
 def test_noise_counts_for_nothing(route, dtype, job):
     for size in (1, 1e4):

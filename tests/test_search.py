@@ -63,6 +63,7 @@ class Scene:
         assert_array_equal(self.search.nearest(self.slots[ids], distances)[1], slots)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("rule_name", RULES)
 @pytest.mark.parametrize("in_tree", [False, True], ids=["full", "tree"])
 def test_the_nearest_is_that_of_brute_force(route, backend, dtype, rule_name, in_tree, request):

@@ -61,6 +61,7 @@ def check_against_resident(name, source, budget=None, **weights):
     return streamed
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", MODELS)
 def test_every_estimator_streams(route, name):
     check_against_resident(name, X, "300kB")
