@@ -216,6 +216,7 @@ def test_other_exits_and_other_threads_leave_the_handlers(command, guard):
 
 
 @posix
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # the signal may land between `open` and its `with`
 def test_a_signal_while_workers_write(guard, tmp_path, monkeypatch):
     stopping = threading.Event()
     shutdown = ThreadPoolExecutor.shutdown
