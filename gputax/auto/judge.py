@@ -29,9 +29,11 @@ from gputax.validity.valleys import CLEAR, MIN_GROUP_ROWS, STRONG, ValleyTest
 
 # Evidence is measured in multiples of what proves that there are groups. For the two tests on neighbours,
 # that is a log ratio which the cuts of uniform lines and rings, the hardest single populations, stay under.
-_STRONG_SADDLE = 5
+# Both grow with the log of the number of rows, as chance has more places to leave a line thin or broken.
 _STRONG_GAP = 5.2
-_STRONG_GAP_PER_LOG_ROW = 1.3  # the more rows, the wider the widest gap that chance leaves in a line
+_STRONG_GAP_PER_LOG_ROW = 1.3
+_STRONG_SADDLE = 5
+_STRONG_SADDLE_ROWS = 400  # up to which that holds as it is
 _CURVE_HANDICAP = 1.5  # a saddle between curved groups may lie anywhere along them
 PROOF = 1.0
 SUPPORT = CLEAR / STRONG  # enough for one more pair, in data that is known to have groups
@@ -162,10 +164,10 @@ class Judge:
 
     def _weigh(self, first: Side, second: Side, others: Iterable[np.ndarray]) -> float:
         n, n_neighbours = self._neighbours.indices.shape
-        gap = gap_evidence(first, second, n_neighbours) / (
-            _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n)
-        )
-        saddle = saddle_evidence(self._neighbours, first, second) / _STRONG_SADDLE
+        strong_gap = _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n)
+        strong_saddle = _STRONG_SADDLE + max(math.log(n / _STRONG_SADDLE_ROWS), 0)
+        gap = gap_evidence(first, second, n_neighbours) / strong_gap
+        saddle = saddle_evidence(self._neighbours, first, second) / strong_saddle
         if self._is_hollow(first.rows) or self._is_hollow(second.rows):
             return max(gap, saddle / _CURVE_HANDICAP)  # between two arcs, a line would show a false valley
         evidence = max(gap, saddle)

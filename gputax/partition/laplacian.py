@@ -36,7 +36,9 @@ class LaplacianModes(NamedTuple):
     converged: bool
 
 
-def lowest_eigenpairs(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> LaplacianModes:
+def lowest_eigenpairs(
+    weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick
+) -> LaplacianModes:
     """The `count` lowest. They depend on the graph alone: the random start has a fixed seed."""
     m = len(volumes)
     if count == 1:
