@@ -33,7 +33,7 @@ from gputax.validity.valleys import CLEAR, MIN_GROUP_ROWS, STRONG, ValleyTest
 _STRONG_GAP = 5.2
 _STRONG_GAP_PER_LOG_ROW = 1.3
 _STRONG_SADDLE = 5
-_STRONG_SADDLE_ROWS = 400  # up to which that holds as it is
+_MANY_ROWS = 400  # beyond which the trees find ever more of those places
 _CURVE_HANDICAP = 1.5  # a saddle between curved groups may lie anywhere along them
 PROOF = 1.0
 SUPPORT = CLEAR / STRONG  # enough for one more pair, in data that is known to have groups
@@ -164,8 +164,9 @@ class Judge:
 
     def _weigh(self, first: Side, second: Side, others: Iterable[np.ndarray]) -> float:
         n, n_neighbours = self._neighbours.indices.shape
-        strong_gap = _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n)
-        strong_saddle = _STRONG_SADDLE + max(math.log(n / _STRONG_SADDLE_ROWS), 0)
+        surcharge = max(math.log(n / _MANY_ROWS), 0)
+        strong_gap = _STRONG_GAP + _STRONG_GAP_PER_LOG_ROW * math.log(n) + surcharge
+        strong_saddle = _STRONG_SADDLE + surcharge
         gap = gap_evidence(first, second, n_neighbours) / strong_gap
         saddle = saddle_evidence(self._neighbours, first, second) / strong_saddle
         if self._is_hollow(first.rows) or self._is_hollow(second.rows):
