@@ -47,7 +47,6 @@ _TYPICAL_GROUPS = 8  # for the choice of a backend
     Saved("candidates_"),
     Saved("owners", "the group of each of its clusters, or else of each exemplar", "o", attribute="_owners"),
     Saved("exemplar_ids", "the rows from which new ones are measured", "m", attribute="_exemplar_ids"),
-    Saved("uses_estimator", "whether the chosen model labels rows", attribute="_uses_estimator"),
     Saved("reach", "a row that is farther from every exemplar is noise", attribute="_reach"),
     Saved("fitted_rows", "the exemplars", optional=True, attribute="_fitted_rows", record=FittedRows),
 )
@@ -93,7 +92,7 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
     candidates_ : list of dict
         What was tried, in order. Each has the "method" and its "options"; "n_pieces", its number of
         clusters; "n_apart", the groups that are left when pieces without a gap or valley are joined;
-        "evidence", the least between two of those, from 1 for proof up to 3, or None; "links_cut", the
+        "evidence", the least between two of those, where 1 is proof and 3 the most, or None; "links_cut", the
         share of a group's links to nearest neighbours that leave it; a "score", which ranks candidates with
         equally many groups; and whether it was "chosen".
     backend_ : str
@@ -215,6 +214,11 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
         """Whether X is a plain matrix of numbers, which may be read in blocks."""
         return self.metric != "precomputed" and not takes_mixed_columns(self.metric)
 
+    @property
+    def _uses_estimator(self) -> bool:
+        """Whether the chosen model's `predict` labels rows. If not, their nearest exemplar does."""
+        return self.method_ in ("kmeans", "gmm")
+
     def _job(self, n: int, d: int) -> Job:
         return Job(rows=n, work=n * d * _TYPICAL_GROUPS, numbers=n * (d + 1))
 
@@ -290,7 +294,6 @@ class AutoClustering(ClusterMixin, StreamingEstimator, DistanceEstimator):
 
     def _set_rule(self, sample: Sample, winner: Candidate | None, is_whole: bool) -> None:
         """Set how rows get their groups: by the chosen model's `predict`, or by their nearest exemplar."""
-        self._uses_estimator = self.method_ in ("kmeans", "gmm")
         if winner is None:
             self._exemplar_ids = sample.ids[:1]
             self._owners = np.zeros(1, np.int32)
@@ -324,7 +327,7 @@ def _nearest_among(source: DistanceSource, ids: np.ndarray) -> tuple[np.ndarray,
     distance_rows = source.distance_rows(np.arange(source.n), ids)
     distances = np.empty(source.n)
     places = np.empty(source.n, np.intp)
-    for rows in slices(source.n, max(backend.scratch // len(ids), 1)):
+    for rows in slices(source.n, backend.scratch // len(ids)):
         block = distance_rows(rows)
         distances[rows] = backend.to_host(block.min(axis=1))
         places[rows] = backend.to_host(block.argmin(axis=1))

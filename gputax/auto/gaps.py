@@ -122,9 +122,8 @@ def touch_densely(first: np.ndarray, second: np.ndarray) -> bool:
     flatten = np.eye(len(along)) - np.outer(along, along)
     across = np.linalg.eigh(flatten @ scatter @ flatten)[1][:, -1]
     axes = np.column_stack([along, across])
-    plane = np.concatenate(groups) @ (
-        axes / np.sqrt(np.diag(axes.T @ scatter @ axes))
-    )  # groups are round in it
+    axes /= np.sqrt(np.diag(axes.T @ scatter @ axes))  # so that the groups are round in the plane
+    plane = np.concatenate(groups) @ axes
 
     is_first = np.arange(len(plane)) < len(groups[0])
     rank = ball_rank(min(map(len, groups)))

@@ -37,7 +37,7 @@ _MANY_ROWS = 400  # beyond which the trees find ever more of those places
 _CURVE_HANDICAP = 1.5  # a saddle between curved groups may lie anywhere along them
 PROOF = 1.0
 SUPPORT = CLEAR / STRONG  # enough for one more pair, in data that is known to have groups
-AMPLE = 3.0  # more than this changes no decision
+_AMPLE = 3.0  # more than this changes no decision
 
 _CONTACT_RANKS = 32  # groups touch if a row of one is among this many neighbours of a row of the other
 _N_CONTACTS = 3  # of each group, the closest ones, against which it is tested
@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
 
     owners: np.ndarray  # (k,): the joined group of each original one, from 0
     n_groups: int
-    weakest: float  # the least evidence between two joined groups, up to AMPLE; NaN for one group
+    weakest: float  # the least evidence between two joined groups, up to _AMPLE; NaN for one group
 
 
 class Judge:
@@ -86,7 +86,7 @@ class Judge:
         owners = np.where(sizes > 0, np.arange(k), sizes.argmax())
         weighed: dict[tuple[int, int], float] = {}
         while True:
-            weakest = AMPLE
+            weakest = _AMPLE
             for pair in _contacts(links, sizes, reaches):
                 if pair not in weighed:
                     weighed[pair] = self._evidence(labels, *pair)
@@ -172,7 +172,7 @@ class Judge:
         if self._is_hollow(first.rows) or self._is_hollow(second.rows):
             return max(gap, saddle / _CURVE_HANDICAP)  # between two arcs, a line would show a false valley
         evidence = max(gap, saddle)
-        if evidence >= AMPLE:
+        if evidence >= _AMPLE:
             return evidence
         line = self._lines.between(self._counted[first.rows], self._counted[second.rows], others) / STRONG
         if line <= max(evidence, SUPPORT):

@@ -6,6 +6,9 @@ results of step 1 that have k groups compete too. Otherwise:
 1. Cut the rows into ever more pieces by several methods, and join the pieces that nothing parts.
 2. If no result has proof of a gap or a valley, there is one group.
 3. Else the most detailed result sets k. Every method is fitted for that k, and the best score wins.
+
+A *piece* is a cluster as a method gives it, and a *group* is one or more joined pieces. The *ladder* is the
+rising numbers of pieces in step 1, and a *rung* is one of them.
 """
 
 import math

@@ -14,11 +14,9 @@ the second is the evidence for it, and the third says how rare such a gap is. Th
 third under log(n), so lying far away cannot make up for being few.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from gputax.backend import Array, entry_point, run_loop
 from gputax.checks import check_clusters
@@ -190,10 +188,9 @@ class SpanningTreeClustering(TreeClustering):
         self._fitted_rows = FittedRows.of(source)
         distinct_ids, duplicates = source.distinct()
         if len(distinct_ids) < self.n_clusters:
-            message = (
-                f"X has fewer distinct rows than n_clusters={self.n_clusters}, so equal rows are parted."
+            self._warn(
+                f"found fewer distinct rows than n_clusters={self.n_clusters}, so it parts equal rows."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=1)
         return prominence_tree(tree.edges, tree.lengths, copies=duplicates[:, 1])
 
 

@@ -70,7 +70,7 @@ def _normalized_laplacian(weights: sparse.csr_array, volumes: np.ndarray) -> spa
 
 
 def _iterate(weights: sparse.csr_array, volumes: np.ndarray, count: int, tick: Tick) -> LaplacianModes:
-    """LaplacianModes of the normalized Laplacian, but for its null vector.
+    """Eigenpairs of the normalized Laplacian, but for its null vector.
 
     SciPy's tolerance is absolute, and the eigenvalues may be 0.1 or 1e-10. So it is called in rounds, each
     with a tolerance from the last one's estimates.

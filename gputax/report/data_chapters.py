@@ -76,11 +76,9 @@ def _scaling_description(study: Study) -> str:
     if study.preparation.scale is None:
         return "The columns keep their units, so those with large values weigh most."
     text = "Each column was standardised to mean 0 and standard deviation 1, so that all weigh alike."
-    return (
-        f"{text} Rows with far values, if any, did not count."
-        if study.recipe.method in RESIST_OUTLIERS
-        else text
-    )
+    if study.recipe.method in RESIST_OUTLIERS:
+        text += " Rows with far values, if any, did not count."
+    return text
 
 
 def _column_statistics(study: Study, is_empty: np.ndarray) -> Sheet:
